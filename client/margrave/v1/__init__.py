@@ -1,0 +1,1 @@
+"""Stubs generated from protos/margrave/v1 by scripts/generate_stubs.py."""
