@@ -1,0 +1,2 @@
+from .errors import InvalidInput as InvalidInput
+from .specs import MaxMargin as MaxMargin

@@ -1,0 +1,1 @@
+"""What calls return: frozen records whose fields mirror the protobuf messages of the same name."""

@@ -1,0 +1,103 @@
+"""Descriptions of stored models."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave.results.evaluation import Evaluation
+from margrave.specs import Label, Spec
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the training table. `kind` is "number", "date", "category" or "ignored"."""
+
+    name: str
+    kind: str
+    categories: tuple[str, ...] = ()
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class SolverReport:
+    """How an optimisation ended. With many classes, sums and worst cases over the class pairs."""
+
+    method: str
+    converged: bool
+    objective: float
+    duality_gap: float | None
+    kkt_violation: float
+    margin: float | None
+    rounds: int
+    support_vectors: int
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """One setting that a search tried. The winner's error flatters it: it is not held out."""
+
+    C: float | None = None
+    gamma: float | None = None
+    sigma: float | None = None
+    error: float
+    loss: float | None = None
+    rows: int
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    """One stored version, in brief. `size` is in bytes."""
+
+    name: str
+    version: int
+    aliases: tuple[str, ...]
+    kind: str
+    created: str
+    size: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelInfo:
+    """One stored version, in full. `spec` has every default and search resolved."""
+
+    name: str = ""
+    version: int = 0
+    aliases: tuple[str, ...] = ()
+    created: str = ""
+    spec: Spec
+    classes: tuple[Label, ...]
+    rows: int
+    columns: int
+    named_columns: bool
+    features: tuple[Feature, ...] = field(repr=False)
+    solver: SolverReport | None = None
+    trials: tuple[Trial, ...] = field(default=(), repr=False)
+    cross_validation: Evaluation | None = field(default=None, repr=False)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def margin(self) -> float | None:
+        """1 / ‖w‖ in prepared units; with many classes, the least over the pairs."""
+        return self.solver.margin if self.solver else None
+
+    @property
+    def converged(self) -> bool:
+        return self.solver is None or self.solver.converged
+
+    @property
+    def sigma(self) -> float | None:
+        """The Parzen width in prepared units, for the models that have one."""
+        return getattr(self.spec, "sigma", None)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A two-class model's numbers. `coef` is None unless it is linear, and in the input's units."""
+
+    coef: NDArray[np.float64] | None
+    intercept: float
+    support: NDArray[np.int64]
+    dual_coef: NDArray[np.float64]

@@ -1,0 +1,1 @@
+"""Conversions between Python values and protobuf messages, shared by the SDK and the server."""

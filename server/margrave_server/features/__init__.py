@@ -1,0 +1,1 @@
+"""Typed columns to a numeric matrix: matching by name, gaps, categories and scaling."""

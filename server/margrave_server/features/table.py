@@ -1,0 +1,84 @@
+"""Input as it arrives: not yet matched, typed, filled or scaled."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from margrave.specs import Label
+from margrave_server.learn.arrays import Floats, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class NumberColumn:
+    """Numbers or truth values of any NumPy type. NaN is a gap, and so is a cell marked in `gaps`."""
+
+    values: NDArray[Any]
+    gaps: NDArray[np.bool_] | None = None
+    is_time: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class TextColumn:
+    """Positions in `texts`; a negative one is a gap. `texts` may have unused or repeated entries."""
+
+    codes: NDArray[np.int32]
+    texts: tuple[str, ...]
+    is_category: bool = False
+
+
+Column: TypeAlias = NumberColumn | TextColumn
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows of input.
+
+    Attributes:
+        cells: A matrix of any real type (perhaps read-only), a well-formed CSR matrix, or at least
+            one column. Cells may be NaN or infinite.
+        first_row: The number that messages give to the first row.
+    """
+
+    cells: NDArray[Any] | csr_array | tuple[Column, ...]
+    names: tuple[str, ...] | None = None
+    first_row: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        if not isinstance(self.cells, tuple):
+            return self.cells.shape[0], self.cells.shape[1]
+        first = self.cells[0]
+        return len(first.values if isinstance(first, NumberColumn) else first.codes), len(
+            self.cells
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LabelColumn:
+    """Each row's position in `values`, which are of one type and may be unused or repeated.
+
+    A negative position is a missing label.
+    """
+
+    codes: NDArray[np.int32] | Indices
+    values: tuple[Label, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledTable:
+    """An upload, or one chunk of it. Its lengths are equal; its values are not yet checked."""
+
+    table: Table
+    labels: LabelColumn
+    weights: Floats | None = None
+
+
+@dataclass(frozen=True)
+class ColumnRoles:
+    """Corrections to the column types. A table without names has the columns "0", "1" and so on."""
+
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()

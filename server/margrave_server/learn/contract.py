@@ -1,0 +1,122 @@
+"""What every kind of model takes and gives."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from margrave.results.model import SolverReport, Trial, Weights
+from margrave.specs import ClassValues, Label, Spec
+from margrave_server.learn.arrays import Floats, Indices, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Prepared training rows. Every class has at least one.
+
+    Attributes:
+        rows: (n, d). For a precomputed kernel, (n, rows of the input): row i's kernel value with
+            row j is `rows[i, origins[j]]`, so a subset keeps all the columns.
+        labels: (n,) positions in `classes`.
+        weights: (n,) above zero. A weight of 2 is the row twice.
+        origins: (n,) each row's number in the caller's table, for messages and support vectors.
+    """
+
+    rows: Rows
+    labels: Indices
+    classes: tuple[Label, ...]
+    weights: Floats
+    origins: Indices
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, chosen: Indices) -> "Examples":
+        return Examples(
+            self.rows[chosen],
+            self.labels[chosen],
+            self.classes,
+            self.weights[chosen],
+            self.origins[chosen],
+        )
+
+    def class_totals(self) -> Floats:
+        """(k,) the weight of each class."""
+        return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
+
+    def per_class(self, values: ClassValues, *, balanced: Floats) -> Floats:
+        """(k,) a per-class setting, which the service has put in class order unless it is a rule."""
+        return balanced if isinstance(values, str) else np.array(values, dtype=np.float64)
+
+
+class Output(Flag):
+    """What a prediction can give beside the labels."""
+
+    NONE = 0
+    DECISIONS = auto()
+    PROBABILITIES = auto()
+    LOG_DENSITIES = auto()
+    POINT_SCORES = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Answers:
+    """One answer for each row. The label, the top decision and the top probability always agree.
+
+    Attributes:
+        labels: (n,) positions in the classes.
+        decisions: (n,), positive for the second class; (n, k) for more than two classes.
+        probabilities: (n, k).
+        log_densities: (n, k) log p(x | class).
+        point_scores: (n,) natural logs.
+    """
+
+    labels: Indices
+    decisions: Floats | None = None
+    probabilities: Floats | None = None
+    log_densities: Floats | None = None
+    point_scores: Floats | None = None
+
+
+class Classifier(Protocol):
+    """A fitted model: a frozen dataclass, whose fields are what the model file stores.
+
+    Fields are numbers, text, None, arrays, CSR arrays, tuples and dataclasses of those.
+    `__post_init__` checks that they fit together, and anything derived is a `cached_property`.
+    """
+
+    @property
+    def width(self) -> int:
+        """The number of prepared columns that it reads."""
+
+    @property
+    def class_count(self) -> int: ...
+
+    @property
+    def outputs(self) -> Output:
+        """What `predict` can be asked for."""
+
+    @property
+    def cost_per_row(self) -> int:
+        """About how many multiply-adds one prediction takes."""
+
+    def predict(self, rows: Rows, wanted: Output) -> Answers:
+        """Safe to call from many threads. A label does not depend on the batch or on `wanted`."""
+
+    def weights(self) -> Weights | None:
+        """For a two-class model with a separating surface, its numbers in prepared units."""
+
+
+C_co = TypeVar("C_co", bound=Classifier, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(Generic[C_co]):
+    """A classifier, and how it came about. `spec` has every default and search resolved."""
+
+    classifier: C_co
+    spec: Spec
+    solver: SolverReport | None = None
+    trials: tuple[Trial, ...] = ()
+    warnings: tuple[str, ...] = ()

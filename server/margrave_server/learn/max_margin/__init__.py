@@ -1,0 +1,1 @@
+"""Support vector machines: the solvers, and the model built on them."""

@@ -1,0 +1,1 @@
+"""Thin gRPC adapters around the service."""

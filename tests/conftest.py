@@ -1,0 +1,14 @@
+import pytest
+from hypothesis import settings
+
+import margrave as mg
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def client(tmp_path_factory):
+    """A client of one real embedded server that the whole run shares, so choose distinct names."""
+    with mg.local(store=tmp_path_factory.mktemp("store")) as client:
+        yield client
