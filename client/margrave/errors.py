@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class MargraveError(Exception):
-    """The base of every error. `rows` (counted from zero) and `column` locate a fault in the input."""
+    """The base of every error. `rows` (counted from zero) and `column` locate the fault."""
 
     def __init__(
         self, message: str, *, rows: Iterable[int] = (), column: str | None = None

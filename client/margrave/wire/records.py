@@ -1,4 +1,4 @@
-"""Result records. A dataclass and its message have the same fields, so one walk converts them all."""
+"""Result records. A dataclass has the fields of its message, so one walk converts them all."""
 
 from dataclasses import fields
 from functools import cache
@@ -50,7 +50,7 @@ def _write_part(message: Message, value: Any) -> None:
 
 
 def read_record(message: Message, record_type: type[R]) -> R:
-    values = {}
+    values: dict[str, Any] = {}
     for field, hint, optional in _layout(record_type):  # type: ignore[arg-type]
         name = field.lower()
         value = getattr(message, name)

@@ -13,7 +13,7 @@ from margrave_server.learn.arrays import Floats, Indices
 
 @dataclass(frozen=True, eq=False)
 class NumberColumn:
-    """Numbers or truth values of any NumPy type. NaN is a gap, and so is a cell marked in `gaps`."""
+    """Numbers or truth values of any NumPy type. NaN is a gap, as is a cell marked in `gaps`."""
 
     values: NDArray[Any]
     gaps: NDArray[np.bool_] | None = None
@@ -22,7 +22,7 @@ class NumberColumn:
 
 @dataclass(frozen=True, eq=False)
 class TextColumn:
-    """Positions in `texts`; a negative one is a gap. `texts` may have unused or repeated entries."""
+    """Positions in `texts`; a negative one is a gap. `texts` may be unused or repeated."""
 
     codes: NDArray[np.int32]
     texts: tuple[str, ...]

@@ -46,7 +46,7 @@ class Examples:
         return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
 
     def per_class(self, values: ClassValues, *, balanced: Floats) -> Floats:
-        """(k,) a per-class setting, which the service has put in class order unless it is a rule."""
+        """(k,) a per-class setting, which the service has put in class order or is a rule."""
         return balanced if isinstance(values, str) else np.array(values, dtype=np.float64)
 
 
