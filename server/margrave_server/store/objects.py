@@ -1,0 +1,104 @@
+"""Create-if-absent objects, on a folder or an object store."""
+
+import errno
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.store import LocalStore, ObjectStore, from_url
+
+from margrave.errors import InvalidInput, StoreFull, Unavailable
+
+_log = logging.getLogger(__name__)
+
+
+class Objects:
+    """Immutable objects under keys such as "a/b". Every method blocks."""
+
+    def __init__(self, location: str) -> None:
+        self._folder: Path | None = None
+        self._store: ObjectStore
+        location = location.removeprefix("file://")
+        try:
+            if "://" in location:
+                # obstore would retry for three minutes, and callers are waiting.
+                self._store = from_url(
+                    f"{location.rstrip('/')}/models",
+                    retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
+                    client_options={"timeout": timedelta(minutes=5)},
+                )
+            else:
+                # Models hold training rows, so they get a folder that only this user can open.
+                self._folder = Path(location).expanduser().absolute() / "models"
+                self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                self._store = LocalStore(self._folder)
+        except (BaseError, OSError, ValueError) as error:
+            raise InvalidInput(f"the store cannot be opened: {_first_line(error)}") from None
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Store `data` durably, or return False if the key is taken."""
+        with _store_errors():
+            try:
+                if self._folder:
+                    _create_file(self._folder, key, data)
+                else:
+                    self._store.put(key, data, mode="create")
+            except (AlreadyExistsError, FileExistsError):
+                return False
+        return True
+
+    def read(self, key: str) -> bytes | None:
+        with _store_errors(), suppress(FileNotFoundError):
+            return bytes(self._store.get(key).bytes())
+        return None
+
+    def delete(self, key: str) -> None:
+        with _store_errors(), suppress(FileNotFoundError):
+            self._store.delete(key)
+
+    def keys(self, folder: str, after: str) -> list[str]:
+        """The keys under `folder` that sort after the key `after`."""
+        with _store_errors():
+            return [item["path"] for item in self._store.list(folder, offset=after).collect()]
+
+    def folders(self) -> list[str]:
+        with _store_errors():
+            return list(self._store.list_with_delimiter()["common_prefixes"])
+
+
+def _create_file(root: Path, key: str, data: bytes) -> None:
+    """obstore never calls fsync. Here the bytes reach the disk before the name appears."""
+    path = root / key
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=root, prefix=".staged-") as staged:
+        staged.write(data)
+        staged.flush()
+        os.fsync(staged.fileno())
+        os.link(staged.name, path)
+    for folder in path.relative_to(root.parent).parents:
+        descriptor = os.open(root.parent / folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _store_errors() -> Iterator[None]:
+    try:
+        yield
+    except (BaseError, OSError) as error:
+        # The cause names paths and hosts, which are the operator's to see and not the caller's.
+        _log.warning("the store failed: %s", _first_line(error))
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise StoreFull("the store has no room; delete old versions or add space") from None
+        raise Unavailable("the store cannot be read or written; see the server's log") from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
