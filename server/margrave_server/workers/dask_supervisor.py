@@ -1,0 +1,121 @@
+"""Sends the independent parts of a job to a Dask cluster."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+import distributed
+from distributed.client import FutureCancelledError
+from threadpoolctl import threadpool_limits
+
+from margrave.errors import Unavailable
+from margrave.results.progress import Progress
+from margrave_server.learn.work import supervised
+from margrave_server.workers.cluster import Cluster
+from margrave_server.workers.supervisor import JobSupervisor, PartSupervisor
+
+S = TypeVar("S")
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.1
+_TRIES = 3
+_log = logging.getLogger(__name__)
+
+
+class DaskSupervisor(JobSupervisor):
+    """Connects when the job first has parts to send, so a two-class fit needs no cluster."""
+
+    def __init__(
+        self, cancelled: threading.Event, send: Callable[[Progress], None], cluster: Cluster
+    ) -> None:
+        super().__init__(cancelled, send)
+        self._cluster = cluster
+        self._client: Any = None
+        # By id, beside the value, which keeps that id from being reused.
+        self._scattered: dict[int, tuple[object, Any]] = {}
+
+    def close(self) -> None:
+        """The scheduler cancels the tasks and drops the data of a client that leaves."""
+        if self._client is not None:
+            self._client.close(timeout=1)
+
+    def _run_parts(self, function: Callable[[S, T], R], shared: S, parts: Sequence[T]) -> list[R]:
+        results: dict[int, R] = {}
+        for _ in range(_TRIES):
+            try:
+                self._finish(function, shared, parts, results)
+                return [results[place] for place in range(len(parts))]
+            except (FutureCancelledError, distributed.KilledWorker, OSError) as error:
+                # Dask reruns a dead worker's parts itself, unless the data died with it.
+                _log.warning("the Dask cluster failed: %s", error)
+                self._scattered.clear()
+                self.checkpoint()
+        raise Unavailable("the Dask cluster cannot be reached, has no workers or keeps losing them")
+
+    def _finish(
+        self, function: Callable[[S, T], R], shared: S, parts: Sequence[T], results: dict[int, R]
+    ) -> None:
+        data = self._scatter(shared)
+        places = {
+            self._client.submit(_run_part, function, data, _Opaque(part), pure=False): place
+            for place, part in enumerate(parts)
+            if place not in results
+        }
+        while places:
+            self.checkpoint()
+            with suppress(TimeoutError):
+                distributed.wait(list(places), _POLL_SECONDS)
+            # In order, so that the error of a failed job is the one that it has without a cluster.
+            for future in list(places):
+                if not future.done():
+                    break
+                results[places[future]] = future.result()
+                del places[future]
+            self._report_parts(len(results) / len(parts))
+
+    def _scatter(self, shared: object) -> Any:
+        if self._client is None:
+            self._client = _connect(self._cluster)
+        if id(shared) not in self._scattered:
+            future = self._client.scatter(
+                _Opaque(shared), broadcast=True, hash=False, direct=False, timeout=_CONNECT_SECONDS
+            )
+            self._scattered[id(shared)] = shared, future
+        return self._scattered[id(shared)][1]
+
+
+class _Opaque:
+    """Dask takes lists, tuples and dataclasses apart in search of tasks, and leaves this whole."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _connect(cluster: Cluster) -> Any:
+    security = cluster.ca and distributed.Security(
+        require_encryption=True,
+        tls_ca_file=str(cluster.ca),
+        tls_client_cert=str(cluster.cert),
+        tls_client_key=str(cluster.key),
+    )
+    return distributed.Client(cluster.address, security=security, timeout=_CONNECT_SECONDS)
+
+
+def _run_part(function: Callable[[Any, Any], R], shared: _Opaque, part: _Opaque) -> R:
+    """Runs on a Dask worker."""
+    worker = distributed.get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    # Dask cannot interrupt a task. It only marks one whose client has cancelled it or gone.
+    with supervised(PartSupervisor(lambda: task.state == "cancelled")):
+        _limit_blas()
+        return function(shared.value, part.value)
+
+
+@cache
+def _limit_blas() -> None:
+    threadpool_limits(1, user_api="blas")

@@ -1,0 +1,80 @@
+"""The inside of a worker process: it runs one job at a time, and ends with its server."""
+
+import importlib
+import os
+import pkgutil
+import queue
+import signal
+import socket
+import sys
+import threading
+import traceback
+from contextlib import closing, suppress
+
+from margrave.errors import LimitExceeded, MargraveError
+from margrave_server.learn.compiled import compile_all
+from margrave_server.learn.work import supervised
+from margrave_server.workers.channel import Channel
+from margrave_server.workers.messages import Cancel, Finished, Job, Setup
+from margrave_server.workers.supervisor import JobSupervisor
+
+_Inbox = queue.SimpleQueue[tuple[Job, threading.Event]]
+
+
+def main(descriptor: int) -> None:
+    # A terminal's Ctrl-C reaches the whole group, and the server decides when its workers end.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    channel = Channel(socket.socket(fileno=descriptor))
+    setup: Setup = channel.receive()
+    inbox = _Inbox()
+    threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()
+    for module in setup.modules:
+        importlib.import_module(module)
+    if setup.warm:
+        threading.Thread(target=lambda: compile_all(serving_only=False), daemon=True).start()
+    while True:
+        channel.send(_run(channel, setup, *inbox.get()))
+
+
+def _listen(channel: Channel, inbox: _Inbox) -> None:
+    cancelled = threading.Event()
+    try:
+        while True:
+            message = channel.receive()
+            if isinstance(message, Cancel):
+                cancelled.set()
+            else:
+                cancelled = threading.Event()
+                inbox.put((message, cancelled))
+            # An idle worker should not hold on to the last job's table.
+            del message
+    except EOFError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
+
+
+def _run(channel: Channel, setup: Setup, job: Job, cancelled: threading.Event) -> Finished:
+    try:
+        if setup.cluster:
+            from margrave_server.workers.dask_supervisor import DaskSupervisor
+
+            supervisor: JobSupervisor = DaskSupervisor(cancelled, channel.send, setup.cluster)
+        else:
+            supervisor = JobSupervisor(cancelled, channel.send)
+        with closing(supervisor), supervised(supervisor):
+            for result in pkgutil.resolve_name(job.function)(*job.arguments):
+                channel.send(result)
+    except MargraveError as error:
+        return Finished(error)
+    except MemoryError:
+        return Finished(LimitExceeded("the job needs more memory than the server has"))
+    except Exception:
+        return Finished(fault=traceback.format_exc())
+    return Finished()
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError):
+        main(int(sys.argv[1]))
