@@ -77,6 +77,7 @@ class ModelInfo:
     trials: tuple[Trial, ...] = field(default=(), repr=False)
     cross_validation: Evaluation | None = field(default=None, repr=False)
     warnings: tuple[str, ...] = ()
+    notes: dict[str, str] = field(default_factory=dict)
 
     @property
     def margin(self) -> float | None:

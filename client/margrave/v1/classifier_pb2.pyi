@@ -86,11 +86,28 @@ class FitHeader(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class NotesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     SPEC_FIELD_NUMBER: builtins.int
     ROLES_FIELD_NUMBER: builtins.int
     FOLDS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    NOTES_FIELD_NUMBER: builtins.int
     name: builtins.str
     """1 to 100 ASCII letters, digits, "_", "-" and ".", starting with a letter or digit."""
     folds: builtins.int
@@ -105,6 +122,10 @@ class FitHeader(google.protobuf.message.Message):
     def roles(self) -> margrave.v1.table_pb2.ColumnRoles:
         """Corrections to the column types."""
 
+    @property
+    def notes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """Any facts to keep with the model, such as where its rows came from. At most 16 KiB in all."""
+
     def __init__(
         self,
         *,
@@ -113,9 +134,10 @@ class FitHeader(google.protobuf.message.Message):
         roles: margrave.v1.table_pb2.ColumnRoles | None = ...,
         folds: builtins.int = ...,
         request_id: builtins.str = ...,
+        notes: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["roles", b"roles", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["folds", b"folds", "name", b"name", "request_id", b"request_id", "roles", b"roles", "spec", b"spec"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["folds", b"folds", "name", b"name", "notes", b"notes", "request_id", b"request_id", "roles", b"roles", "spec", b"spec"]) -> None: ...
 
 global___FitHeader = FitHeader
 

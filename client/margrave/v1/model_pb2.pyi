@@ -199,6 +199,22 @@ class ModelInfo(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class NotesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     ALIASES_FIELD_NUMBER: builtins.int
@@ -213,6 +229,7 @@ class ModelInfo(google.protobuf.message.Message):
     TRIALS_FIELD_NUMBER: builtins.int
     CROSS_VALIDATION_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
+    NOTES_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The model's name."""
     version: builtins.int
@@ -257,6 +274,10 @@ class ModelInfo(google.protobuf.message.Message):
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """What the fit left out, filled in or doubted."""
 
+    @property
+    def notes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """The notes that came with the fit."""
+
     def __init__(
         self,
         *,
@@ -274,9 +295,10 @@ class ModelInfo(google.protobuf.message.Message):
         trials: collections.abc.Iterable[global___Trial] | None = ...,
         cross_validation: margrave.v1.evaluation_pb2.Evaluation | None = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
+        notes: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["classes", b"classes", "cross_validation", b"cross_validation", "solver", b"solver", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "classes", b"classes", "columns", b"columns", "created", b"created", "cross_validation", b"cross_validation", "features", b"features", "name", b"name", "named_columns", b"named_columns", "rows", b"rows", "solver", b"solver", "spec", b"spec", "trials", b"trials", "version", b"version", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["aliases", b"aliases", "classes", b"classes", "columns", b"columns", "created", b"created", "cross_validation", b"cross_validation", "features", b"features", "name", b"name", "named_columns", b"named_columns", "notes", b"notes", "rows", b"rows", "solver", b"solver", "spec", b"spec", "trials", b"trials", "version", b"version", "warnings", b"warnings"]) -> None: ...
 
 global___ModelInfo = ModelInfo
 

@@ -19,6 +19,7 @@ class FitRequest:
     roles: ColumnRoles
     folds: int
     request_id: str
+    notes: dict[str, str]
 
 
 @dataclass(frozen=True)

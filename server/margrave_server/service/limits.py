@@ -1,0 +1,35 @@
+"""The most that one call may ask for."""
+
+from dataclasses import dataclass
+
+from margrave.errors import LimitExceeded
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each field is the server setting `max_<field>`. `bytes` is for one upload or model file."""
+
+    bytes: int = 4 * 2**30
+    message_bytes: int = 64 * 2**20
+    rows: int = 50_000_000
+    columns: int = 5_000_000
+    classes: int = 1000
+    sigmas: int = 1000
+    search_size: int = 1000
+    folds: int = 100
+    queue: int = 32
+    job_seconds: float = 6 * 3600
+
+    def check(self, limit: str, amount: int, what: str | None = None) -> None:
+        if amount > (most := getattr(self, limit)):
+            raise LimitExceeded(
+                f"{amount:,} {what or limit} are more than the server's limit of {most:,} "
+                f"(--max-{limit.replace('_', '-')})"
+            )
+
+    def check_shape(self, rows: int, columns: int) -> None:
+        self.check("rows", rows)
+        self.check("columns", columns)
+
+    def check_bytes(self, count: int) -> None:
+        self.check("bytes", count)

@@ -1,0 +1,109 @@
+"""A whole model: its description, its preparation and its classifier."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from margrave.errors import InvalidInput, Malformed
+from margrave.results.boundary import Hyperplane
+from margrave.results.model import ModelInfo, Weights
+from margrave_server.features.preparation import Preparation
+from margrave_server.features.table import Table
+from margrave_server.learn.contract import Answers, Classifier, Output
+from margrave_server.learn.kinds import KINDS
+from margrave_server.store import model_file
+
+_REMEDIES = {
+    Output.PROBABILITIES: "has no probabilities; fit a Parzen model, or MaxMargin with probability=True",
+    Output.LOG_DENSITIES: "has no densities; fit a Parzen model",
+    Output.POINT_SCORES: "has no point scores; fit a Parzen model with two classes",
+}
+
+
+@dataclass(slots=True)
+class Prediction:
+    answers: Answers
+    filled_gaps: int
+    unseen_categories: int
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`info` has no name or version: the same file can be stored under any."""
+
+    info: ModelInfo
+    preparation: Preparation
+    classifier: Classifier
+
+    def __post_init__(self) -> None:
+        classes = self.info.classes
+        if len(set(map(type, classes))) != 1 or len(set(classes)) != self.classifier.class_count:
+            raise ValueError("its classes do not match its classifier")
+        if self.preparation.width != self.classifier.width:
+            raise ValueError("its preparation does not match its classifier")
+
+    def predict(self, table: Table, wanted: Output) -> Prediction:
+        if wanted and (lacking := wanted & ~self.classifier.outputs):
+            raise InvalidInput(f"this model {_REMEDIES[next(iter(lacking))]}")
+        prepared = self.preparation.apply(table)
+        answers = self.classifier.predict(prepared.rows, wanted)
+        return Prediction(answers, prepared.filled_gaps, prepared.unseen_categories)
+
+    def weights(self) -> Weights:
+        """With a linear model's plane in the input's units."""
+        weights = self.classifier.weights()
+        if weights is None:
+            raise InvalidInput("only a two-class max-margin or hyperplane model has weights")
+        if weights.coef is None:
+            return weights
+        plane = self.preparation.plane_to_input(Hyperplane(weights.coef, weights.intercept))
+        return replace(weights, coef=plane.w, intercept=plane.b)
+
+    def to_file(self) -> bytes:
+        return model_file.pack({"kind": self.info.spec.kind, **vars(self)})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker gets what is stored, and none of what serving has derived from it.
+        return read_model, (self.to_file(),)
+
+
+def read_model(data: bytes) -> Model:
+    """Check everything in a model file. Raises Malformed, whatever is wrong with it."""
+    try:
+        tree = model_file.unpack(data)
+        kind = KINDS[tree["kind"]]
+        info = {**tree["info"], "spec": _rebuild(kind.spec, tree["info"]["spec"])}
+        kind.check(info["spec"])
+        return Model(
+            _rebuild(ModelInfo, info),
+            _rebuild(Preparation, tree["preparation"]),
+            _rebuild(kind.classifier, tree["classifier"]),
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise Malformed(f"{'.'.join(map(str, first['loc'][1:]))!r}: {first['msg']}") from None
+    except ValueError as error:
+        raise Malformed(str(error)) from None
+    except Exception as error:
+        # A file with the right checksum can still hold any structure at all.
+        raise Malformed(f"its contents are not a model ({type(error).__name__})") from None
+
+
+def prepare_readers() -> None:
+    """Build the validators now, so that the first model to load does not pay for them."""
+    for kind in KINDS.values():
+        for record in (kind.spec, kind.classifier, ModelInfo, Preparation):
+            _reader(record)
+
+
+def _rebuild(record: Any, tree: object) -> Any:
+    return _reader(record).validate_python((tree,))[0]
+
+
+@cache
+def _reader(record: Any) -> TypeAdapter[Any]:
+    # pydantic takes no configuration for a bare dataclass, but passes a tuple's on to it.
+    config = ConfigDict(arbitrary_types_allowed=True, extra="forbid")
+    return TypeAdapter(tuple[record], config=config)
