@@ -1,0 +1,57 @@
+"""From the decisions of class pairs to one answer for each row.
+
+Pairs are in the order of `itertools.combinations`, and a decision is positive for the later class.
+"""
+
+import math
+
+import numpy as np
+from numba import float64
+
+from margrave_server.learn.arrays import Floats
+from margrave_server.learn.compiled import compiled, reads, writes
+from margrave_server.learn.contract import Answers
+
+
+def count_classes(pairs: int) -> int:
+    """The k for which there are k (k − 1) / 2 pairs."""
+    classes = (1 + math.isqrt(1 + 8 * pairs)) // 2
+    if classes < 2 or math.comb(classes, 2) != pairs:
+        raise ValueError(f"no number of classes has {pairs} pairs")
+    return classes
+
+
+def vote(pair_decisions: Floats) -> Answers:
+    """Labels and decisions from (n, pairs). The label is always the largest decision.
+
+    With more than two classes, a class's decision is the number of pairs that it wins, a draw
+    counting half, plus its summed margins squeezed into (−¼, ¼), which only breaks ties.
+    """
+    count, pairs = pair_decisions.shape
+    if pairs == 1:
+        decisions = pair_decisions[:, 0]
+        return Answers((decisions > 0).astype(np.int64), decisions)
+    classes = count_classes(pairs)
+    decisions = np.zeros((count, classes))
+    _tally(np.ascontiguousarray(pair_decisions), decisions, np.empty(classes))
+    return Answers(decisions.argmax(axis=1), decisions)
+
+
+@compiled([reads(float64, 2), writes(float64, 2), writes(float64)], serving=True, exact=True)
+def _tally(pair_decisions: Floats, votes: Floats, margins: Floats) -> None:
+    count, classes = votes.shape
+    for row in range(count):
+        for one in range(classes):
+            margins[one] = 0.0
+        pair = 0
+        for earlier in range(classes):
+            won, margin = votes[row, earlier], margins[earlier]
+            for later in range(earlier + 1, classes):
+                decision = pair_decisions[row, pair]
+                share = 0.5 * (decision > 0) + 0.5 * (decision >= 0)
+                votes[row, later] += share
+                margins[later] += decision
+                won += 1.0 - share
+                margin -= decision
+                pair += 1
+            votes[row, earlier] = won + margin / (4.0 * (abs(margin) + 1.0))
