@@ -61,6 +61,14 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], numba.njit(inline="always", error_model="numpy")(function))
 
 
+def subroutine(function: Callable[P, R]) -> Callable[P, R]:
+    """A larger piece, compiled once for all its callers. It counts no references to arrays."""
+    return cast(
+        Callable[P, R],
+        numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True)(function),
+    )
+
+
 def compile_all(*, serving_only: bool) -> None:
     """Compile, or load from the cache, every loop that has been imported."""
     for load, serving in _loaders:

@@ -1,0 +1,94 @@
+"""Centres made ready for the tile walk, and the walk itself for any reduction."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from margrave_server.learn.arrays import Rows
+from margrave_server.learn.kernels import loops
+from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.kernels.lanes import lane_count
+from margrave_server.learn.kernels.loops import Formula, Scratch
+from margrave_server.learn.kernels.points import Layout, Points
+from margrave_server.learn.work import checkpoint, in_threads, thread_count
+
+R = TypeVar("R")
+
+# Blocks of queries are multiples of this, which is a whole number of vectors in both precisions.
+BLOCK = lane_count(np.float32)
+_TILE_BYTES = 1 << 19
+# In multiply-adds: less work does not repay waking a thread, and more would delay a cancel.
+_LEAST_WORK = 1 << 23
+_MOST_WORK = 1 << 30
+# The exponential costs about as much as this many columns.
+_FINISH_COST = 10
+
+
+def padded(count: int) -> int:
+    return -(-count // BLOCK) * BLOCK
+
+
+def blocks(count: int, cost: int, most: int = 1 << 14) -> list[slice]:
+    """Cut `count` queries of `cost` multiply-adds each into parts for `in_threads`."""
+    cost = max(cost, 1)
+    even = max(-(-count // (4 * thread_count())), _LEAST_WORK // cost)
+    size = padded(max(min(even, _MOST_WORK // cost, most), 1))
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _formula(kernel: Kernel | None) -> Formula:
+    if kernel is None:
+        return Formula(loops.DISTANCE, 1.0, 0.0, 1, 2.0**-12)
+    if kernel.name in ("linear", "precomputed"):
+        return Formula(loops.POWER, 1.0, 0.0, 1, 0.0)
+    kind = {"rbf": loops.GAUSSIAN, "poly": loops.POWER, "sigmoid": loops.TANH}[kernel.name]
+    return Formula(kind, float(kernel.gamma), float(kernel.coef0), int(kernel.degree), 2.0**-12)
+
+
+class Tiling:
+    """A kernel and its centres. Without a kernel, the values are squared distances.
+
+    Build it once and use it from any number of threads.
+    """
+
+    def __init__(self, kernel: Kernel | None, centres: Rows) -> None:
+        self.formula = _formula(kernel)
+        self.layout = Layout.suiting(centres, centred=self.formula.kind <= loops.GAUSSIAN)
+        self.double = self.layout.place(centres)
+        self.everyone = np.arange(centres.shape[0])
+        self.cost_per_value = len(self.double.values) // max(centres.shape[0], 1) + _FINISH_COST
+
+    @cached_property
+    def single(self) -> Points:
+        return self.double.in_single_precision()
+
+    def in_blocks(self, count: int, work: Callable[[slice], R], most: int = 256) -> list[R]:
+        """Call `work` on consecutive blocks of up to `most` of `count` queries, in threads."""
+        return in_threads(work, blocks(count, self.cost_per_value * len(self.everyone), most))
+
+    def tiles(
+        self, queries: Rows, dtype: DTypeLike = np.float64
+    ) -> Iterator[tuple[int, NDArray[Any]]]:
+        """For one block of queries, (first, tile) with tile[j, i] = k(queries[i], centre first + j).
+
+        A tile is C-ordered, has spare columns up to a whole number of vectors, and is overwritten
+        by the next.
+        """
+        asked, centres = self.layout.place(queries), self.double
+        if dtype == np.float32:
+            asked, centres = asked.in_single_precision(), self.single
+        everyone, scratch = np.arange(queries.shape[0]), Scratch.sized_for(asked)
+        lanes = lane_count(dtype)
+        columns = max(-(-len(everyone) // lanes), 1) * lanes
+        height = max(_TILE_BYTES // (columns * centres.values.itemsize), 4 * loops.STRIP)
+        tile = np.empty((min(height, len(self.everyone)), columns), dtype)
+        for first in range(0, len(self.everyone), height):
+            checkpoint()
+            used = self.everyone[first : first + height]
+            loops.write_values(
+                self.formula, asked, everyone, centres, used, scratch, tile, self.everyone, 0
+            )
+            yield first, tile[: len(used)]
