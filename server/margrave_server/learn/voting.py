@@ -4,11 +4,12 @@ Pairs are in the order of `itertools.combinations`, and a decision is positive f
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numba import float64
 
-from margrave_server.learn.arrays import Floats
+from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.contract import Answers
 
@@ -19,6 +20,13 @@ def count_classes(pairs: int) -> int:
     if classes < 2 or math.comb(classes, 2) != pairs:
         raise ValueError(f"no number of classes has {pairs} pairs")
     return classes
+
+
+def own_pairs(classes: int) -> Indices:
+    """(k, k − 1) the pairs that each class is in, in the order of the other class."""
+    pairs = np.zeros((classes, classes), np.int64)
+    pairs[np.triu_indices(classes, 1)] = np.arange(math.comb(classes, 2))
+    return (pairs + pairs.T)[~np.eye(classes, dtype=bool)].reshape(classes, classes - 1)
 
 
 def vote(pair_decisions: Floats) -> Answers:
@@ -35,6 +43,17 @@ def vote(pair_decisions: Floats) -> Answers:
     decisions = np.zeros((count, classes))
     _tally(np.ascontiguousarray(pair_decisions), decisions, np.empty(classes))
     return Answers(decisions.argmax(axis=1), decisions)
+
+
+def join_answers(parts: Sequence[Answers]) -> Answers:
+    """The answers for several blocks of rows, one after another."""
+    if len(parts) == 1:
+        return parts[0]
+    joined = Answers(np.concatenate([part.labels for part in parts]))
+    for output in ("decisions", "probabilities"):
+        if getattr(parts[0], output) is not None:
+            setattr(joined, output, np.concatenate([getattr(part, output) for part in parts]))
+    return joined
 
 
 @compiled([reads(float64, 2), writes(float64, 2), writes(float64)], serving=True, exact=True)

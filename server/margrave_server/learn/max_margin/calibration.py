@@ -1,0 +1,84 @@
+"""Probabilities from out-of-fold decisions.
+
+Each pair's decision f becomes the log-odds a f + b (Platt, "Probabilistic outputs for support
+vector machines", 1999). With more than two classes the coupled probabilities are too flat, because
+every pair hedges, so one more number sharpens them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from margrave_server.learn.arrays import Floats, Indices, Rows
+from margrave_server.learn.folds import groups_per_class, leaving_groups, split_groups
+from margrave_server.learn.max_margin.coupling import class_scores
+from margrave_server.learn.max_margin.model import Surface, exact_decisions, row_blocks
+from margrave_server.learn.max_margin.platt import fit_sharpness, fit_sigmoids
+from margrave_server.learn.max_margin.problem import Problem
+from margrave_server.learn.max_margin.solution import PairSolution
+from margrave_server.learn.voting import own_pairs
+from margrave_server.learn.work import report, spread
+
+# Small tables get more folds: they are cheap, and a fifth of their rows would be missed.
+_FOLDS, _FOLDS_WHEN_SMALL, _SMALL = 5, 10, 1000
+
+
+def calibrate(problem: Problem, solutions: list[PairSolution]) -> tuple[list[PairSolution], float]:
+    """The solutions, rescaled so that they give log-odds, and the sharpness."""
+    examples = problem.examples
+    labels, classes = examples.labels, len(examples.classes)
+    groups = leaving_groups(examples)
+    sizes = groups_per_class(groups, labels)
+    judges = _judges(problem, solutions, groups)
+
+    pairs = own_pairs(classes)[labels]
+    decisions = np.empty(pairs.shape)
+    for judged, values in _decisions(judges, examples.rows):
+        decisions[judged] = np.take_along_axis(values, pairs[judged], axis=1)
+    slopes, offsets = fit_sigmoids(decisions, labels, examples.weights, sizes)
+    calibrated = list(map(_rescaled, solutions, slopes.tolist(), offsets.tolist()))
+    if classes == 2:
+        return calibrated, 1.0
+
+    scores: Floats = np.empty((len(examples), classes))
+    for judged, values in _decisions(judges, examples.rows):
+        scores[judged] = class_scores(values * slopes + offsets)
+    return calibrated, fit_sharpness(scores, labels, examples.weights, sizes)
+
+
+def _judges(
+    problem: Problem, solutions: list[PairSolution], groups: Indices
+) -> list[tuple[Surface, Indices]]:
+    """For every row, a surface that has not seen it, or the full one if its class is too small."""
+    report("calibrating")
+    labels = problem.examples.labels
+    folds = split_groups(groups, labels, _FOLDS_WHEN_SMALL if groups.max() < _SMALL else _FOLDS)
+    surfaces = spread(_fit_fold, problem, [training for training, _ in folds])
+    judges = [(surface, held_out) for surface, (_, held_out) in zip(surfaces, folds, strict=True)]
+    if len(kept := np.flatnonzero(groups_per_class(groups, labels)[labels] == 1)):
+        judges.append((problem.surface(solutions), kept))
+    return judges
+
+
+def _fit_fold(problem: Problem, training: Indices) -> Surface:
+    part = problem.on(training)
+    return part.surface(part.solve())
+
+
+def _decisions(
+    judges: list[tuple[Surface, Indices]], rows: Rows
+) -> Iterator[tuple[Indices, Floats]]:
+    for surface, judged in judges:
+        for block, part in row_blocks(rows[judged], len(surface.biases)):
+            yield judged[block], exact_decisions(surface, part)
+
+
+def _rescaled(solution: PairSolution, slope: float, offset: float) -> PairSolution:
+    return replace(
+        solution,
+        dual_coef=slope * solution.dual_coef,
+        bias=slope * solution.bias + offset,
+        norm_squared=slope**2 * solution.norm_squared,
+        plane=None if solution.plane is None else slope * solution.plane,
+    )

@@ -1,0 +1,108 @@
+"""Fit a max-margin model: resolve the settings, search, solve and calibrate."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from margrave.results.model import SolverReport, Trial
+from margrave.specs import MaxMargin
+from margrave_server.learn.arrays import Floats
+from margrave_server.learn.contract import Examples, Fitted
+from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.max_margin import settings
+from margrave_server.learn.max_margin.calibration import calibrate
+from margrave_server.learn.max_margin.model import MaxMarginClassifier
+from margrave_server.learn.max_margin.problem import Problem
+from margrave_server.learn.max_margin.search import search
+from margrave_server.learn.max_margin.solution import PairSolution
+from margrave_server.learn.max_margin.width import default_gamma, is_too_narrow
+from margrave_server.learn.work import report
+
+
+def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
+    class_weights = _class_weights(spec, examples)
+    problem, trials, warnings = _choose_problem(spec, examples, class_weights)
+
+    began = time.perf_counter()
+    solutions = problem.solve()
+    solver = _solver_report(spec, solutions, time.perf_counter() - began)
+    warnings += _width_warnings(problem, solver)
+
+    sharpness = None
+    if spec.probability:
+        solutions, sharpness = calibrate(problem, solutions)
+    support, dual_coef = np.empty(0, np.int64), np.empty(0)
+    if len(solutions) == 1:
+        support, dual_coef = examples.origins[solutions[0].support], solutions[0].dual_coef
+    classifier = MaxMarginClassifier(problem.surface(solutions), support, dual_coef, sharpness)
+
+    by_label = dict(zip(examples.classes, class_weights.tolist(), strict=True))
+    resolved = replace(
+        spec,
+        C=problem.C,
+        gamma=problem.kernel.gamma if settings.has_gamma(spec) else None,
+        class_weight=None if spec.class_weight is None else by_label,
+        tune=False,
+    )
+    return Fitted(classifier, resolved, solver, trials, warnings)
+
+
+def _class_weights(spec: MaxMargin, examples: Examples) -> Floats:
+    if spec.class_weight is None:
+        return np.ones(len(examples.classes))
+    totals = examples.class_totals()
+    return examples.per_class(spec.class_weight, balanced=totals.mean() / totals)
+
+
+def _choose_problem(
+    spec: MaxMargin, examples: Examples, class_weights: Floats
+) -> tuple[Problem, tuple[Trial, ...], tuple[str, ...]]:
+    """The problem to solve, what a search tried on the way, and warnings."""
+    needs_default = spec.gamma is None and settings.has_gamma(spec)
+    Cs, gammas = settings.candidates(spec, default_gamma(examples) if needs_default else 1.0)
+    weighted = replace(examples, weights=examples.weights * class_weights[examples.labels])
+    kernel = Kernel(spec.kernel, gammas[len(gammas) // 2], spec.degree, spec.coef0)
+    problem = Problem(weighted, kernel, Cs[(len(Cs) - 1) // 2], spec.tol)
+    if not settings.is_searched(spec):
+        return problem, (), ()
+    trials = search(problem, Cs, gammas if settings.has_gamma(spec) else [None])
+    if not trials:
+        return problem, (), ("no class has two distinct rows, so nothing could be searched",)
+    report("fitting")
+    best = next(trial for trial in trials if trial.chosen)
+    return problem.at(best.C, best.gamma), trials, ()
+
+
+def _solver_report(spec: MaxMargin, solutions: list[PairSolution], seconds: float) -> SolverReport:
+    gap = margin = None
+    if settings.has_feature_space(spec):
+        gap = math.fsum(solution.duality_gap for solution in solutions)
+        norm_squared = max(solution.norm_squared for solution in solutions)
+        margin = 1 / math.sqrt(norm_squared) if norm_squared > 0 else math.inf
+    support = np.concatenate([solution.support for solution in solutions])
+    return SolverReport(
+        method=", ".join(sorted({solution.method for solution in solutions})),
+        converged=True,
+        objective=math.fsum(solution.objective for solution in solutions),
+        duality_gap=gap,
+        kkt_violation=max(solution.kkt_violation for solution in solutions),
+        margin=margin,
+        rounds=sum(solution.rounds for solution in solutions),
+        support_vectors=int(np.count_nonzero(np.bincount(support))),
+        seconds=seconds,
+    )
+
+
+def _width_warnings(problem: Problem, solver: SolverReport) -> tuple[str, ...]:
+    kernel, rows = problem.kernel, problem.examples.rows
+    # Too narrow a kernel makes every distinct row a support vector, so most fits need no test.
+    suspect = kernel.name == "rbf" and solver.support_vectors >= rows.shape[0] / 2
+    if not (suspect and is_too_narrow(kernel, rows)):
+        return ()
+    return (
+        f"the kernel is too narrow to generalise: at gamma={kernel.gamma:.3g} the rows are out of "
+        "each other's reach, so new rows will all get one label; use a smaller gamma, or leave "
+        "it out",
+    )

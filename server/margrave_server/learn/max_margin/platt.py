@@ -1,0 +1,83 @@
+"""The small logistic fits behind calibration.
+
+`sizes` (k,) counts each class's independent rows. It softens the targets, so that few rows cannot
+give certainty, and it leaves the scale of the weights without effect.
+"""
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.voting import own_pairs
+from margrave_server.learn.work import checkpoint
+
+_ROUNDS = 100
+_SETTLED = 1e-8
+# In log-odds per deviation. A pair that held-out rows contradict is flattened, never reversed.
+_LEAST_SLOPE = 0.01
+_LEAST_DEVIATION = 1e-6
+_SHARPNESS_RANGE = 0.5, 4.0
+
+
+def fit_sigmoids(
+    decisions: Floats, labels: Indices, weights: Floats, sizes: Indices
+) -> tuple[Floats, Floats]:
+    """Each pair's slope and offset, by Newton's method on all the pairs at once.
+
+    `decisions` is (n, k − 1): each row's decisions in its class's `own_pairs`.
+    """
+    pairs = own_pairs(len(sizes))[labels]
+
+    def sums(values: Floats) -> Floats:
+        return np.bincount(pairs.ravel(), values.ravel()).astype(np.float64)
+
+    doubt = 1 / (sizes[labels, None] + 2)
+    is_later = np.arange(len(sizes) - 1) < labels[:, None]
+    targets = np.where(is_later, 1 - doubt, doubt)
+    shares = np.broadcast_to(weights[:, None], pairs.shape)
+    shares = shares / sums(shares)[pairs]
+    means = sums(shares * decisions)
+    centred = decisions - means[pairs]
+    deviations = np.maximum(np.sqrt(sums(shares * centred**2)), _LEAST_DEVIATION)
+    x = centred / deviations[pairs]
+
+    def losses(line: Floats) -> Floats:
+        log_odds = line[0, pairs] * x + line[1, pairs]
+        return sums(shares * (np.logaddexp(0.0, log_odds) - targets * log_odds))
+
+    prior = np.log(sums(shares * targets) / sums(shares * (1 - targets)))
+    line = np.stack([np.zeros_like(prior), prior])
+    loss = losses(line)
+    for _ in range(_ROUNDS):
+        checkpoint()
+        chances = expit(line[0, pairs] * x + line[1, pairs])
+        errors, curves = shares * (chances - targets), shares * chances * (1 - chances)
+        g0, g1 = sums(errors * x), sums(errors)
+        h00, h01, h11 = sums(curves * x * x) + 1e-12, sums(curves * x), sums(curves) + 1e-12
+        step = np.stack([h11 * g0 - h01 * g1, h00 * g1 - h01 * g0]) / (h00 * h11 - h01**2)
+        while ((trial := losses(line - step)) > loss + 1e-14).any():
+            step[:, trial > loss + 1e-14] /= 2
+        line, loss = line - step, trial
+        if np.abs(step).max() < _SETTLED:
+            break
+    slopes = np.maximum(line[0], _LEAST_SLOPE) / deviations
+    return slopes, np.where(line[0] < _LEAST_SLOPE, prior, line[1]) - slopes * means
+
+
+def fit_sharpness(scores: Floats, labels: Indices, weights: Floats, sizes: Indices) -> float:
+    """The t with the least log loss for softmax(t × scores), by Newton's method."""
+    scores = scores - scores.max(axis=1, keepdims=True)
+    own = scores[np.arange(len(labels)), labels]
+    others = (scores.sum(axis=1) - own) / (len(sizes) - 1)
+    target = weights @ (own + (others - own) / (sizes.sum() + 2))
+    sharpness = 1.0
+    for _ in range(_ROUNDS):
+        checkpoint()
+        chances = softmax(sharpness * scores, axis=1)
+        means = (chances * scores).sum(axis=1)
+        curve = weights @ (chances * (scores - means[:, None]) ** 2).sum(axis=1)
+        step = (weights @ means - target) / curve if curve else 0.0
+        sharpness, earlier = float(np.clip(sharpness - step, *_SHARPNESS_RANGE)), sharpness
+        if abs(sharpness - earlier) < _SETTLED:
+            break
+    return sharpness

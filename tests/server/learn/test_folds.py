@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.folds import leaving_groups, split
+
+
+def examples(rows, labels, weights=None):
+    labels = np.asarray(labels, np.int64)
+    weights = np.ones(len(labels)) if weights is None else weights
+    return Examples(rows, labels, tuple(range(labels.max() + 1)), weights, np.arange(len(labels)))
+
+
+def fold_numbers(rows, labels, weights=None, count=5):
+    numbers = np.full(len(labels), -1)
+    for number, (_, held_out) in enumerate(split(examples(rows, labels, weights), count)):
+        numbers[held_out] = number
+    return numbers
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(103, 6)) * (random.random((103, 6)) < 0.8)
+    return rows, np.repeat([0, 1, 2], [61, 21, 21])
+
+
+def test_folds_partition_the_rows_and_share_out_every_class(table):
+    rows, labels = table
+    folds = split(examples(rows, labels), 5)
+    assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(103))
+    for training, held_out in folds:
+        assert sorted([*training, *held_out]) == list(range(103))
+    counts = np.array([np.bincount(labels[held_out]) for _, held_out in folds])
+    assert np.ptp(counts, axis=0).max() == 1
+    assert np.ptp(counts.sum(axis=1)) == 1
+
+
+def test_sorted_rows_are_shuffled():
+    numbers = fold_numbers(np.arange(1000.0)[:, None], np.arange(1000) // 500)
+    assert np.mean(numbers[1:] == numbers[:-1]) == pytest.approx(0.2, abs=0.05)
+
+
+def test_folds_ignore_row_order_class_names_container_and_translation(table):
+    rows, labels = table
+    expected = fold_numbers(rows, labels)
+    order = np.random.default_rng(1).permutation(len(labels))
+    assert (fold_numbers(rows[order], labels[order]) == expected[order]).all()
+    assert (fold_numbers(rows, np.array([1, 2, 0])[labels]) == expected).all()
+    assert (fold_numbers(csr_array(rows), labels) == expected).all()
+    assert (fold_numbers(rows * (1 + 1e-15) + 2020, labels) == expected).all()
+
+
+def test_a_weight_of_two_is_a_copy(table):
+    rows, labels = table
+    weights = 1.0 + (np.arange(103) % 3 == 0)
+    copied = np.repeat(np.arange(103), weights.astype(int))
+    expected = fold_numbers(rows, labels, weights)[copied]
+    assert (fold_numbers(rows[copied], labels[copied]) == expected).all()
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize("times", [2, 3, 10])
+@pytest.mark.parametrize("width", [1, 6])
+def test_copies_of_a_repeated_table_leave_together(container, times, width):
+    rows = np.random.default_rng(0).normal(size=(60, width))
+    repeated = examples(container(np.tile(rows, (times, 1))), np.tile(np.arange(60) % 2, times))
+    groups = leaving_groups(repeated).reshape(times, 60)
+    assert (groups == groups[0]).all()
+    assert sorted(groups[0]) == list(range(60))
+
+
+def test_an_oversampled_class_leaves_with_its_copies(table):
+    rows, labels = table
+    chosen = np.repeat(np.arange(103), np.where(labels == 2, 40, 1))
+    assert leaving_groups(examples(rows[chosen], labels[chosen])).max() == 102
+
+
+def test_both_zeros_are_one_value_and_swapped_cells_are_not():
+    rows = np.array([[0.0, 1.5], [-0.0, 1.5], [1.5, 0.0], [-1.5, 0.0], [7.0, 8.0], [8.0, 7.0]])
+    groups = leaving_groups(examples(rows, [0, 0, 0, 0, 1, 1]))
+    assert groups[0] == groups[1]
+    assert len(set(groups)) == 5
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize(("count", "width"), [(4000, 3), (40, 3), (4000, 10), (50, 1)])
+def test_rows_that_new_data_would_repeat_leave_one_by_one(container, count, width):
+    rows = np.random.default_rng(0).integers(2, size=(count, width))
+    groups = leaving_groups(examples(container(rows * 1.0), rows.sum(axis=1) % 2))
+    assert len(set(groups)) == count
+
+
+def test_a_heavy_weight_does_not_put_a_row_on_both_sides(table):
+    rows, labels = table
+    assert (fold_numbers(rows, labels, np.full(103, 1e4)) == fold_numbers(rows, labels)).all()
+
+
+def test_a_class_too_small_to_hold_out_is_in_every_training_part(table):
+    rows, labels = table
+    rows, labels = rows[[0, 0, *range(1, 103)]], np.array([3, 3, 4, 4, *labels[3:]])
+    for training, held_out in split(examples(rows, labels), 5):
+        assert set(labels[training]) == {0, 1, 2, 3, 4}
+        assert 3 not in labels[held_out]
+
+
+def test_there_are_no_more_folds_than_rows_to_hold_out():
+    rows = np.array([[0.0], [1.0], [4.0], [5.0]])
+    assert [len(held_out) for _, held_out in split(examples(rows, [0, 0, 1, 1]), 10)] == [1] * 4
+    assert split(examples(rows[1:3], [0, 1]), 5) == []
