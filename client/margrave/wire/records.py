@@ -28,6 +28,8 @@ def write_record(message: M, record: Any) -> M:
         target = getattr(message, name)
         if isinstance(target, Message):
             _write_part(target, value)
+        elif isinstance(value, dict):
+            target.update(value)
         elif hasattr(target, "add"):
             for item in value:
                 _write_part(target.add(), item)
@@ -78,6 +80,8 @@ def _read_part(value: Any, hint: Any) -> Any:
         return read_labels(value)
     if isinstance(value, Spec):
         return read_spec(value)
+    if get_origin(hint) is dict:
+        return dict(sorted(value.items()))
     if get_origin(hint) is tuple:
         return tuple(_read_part(item, get_args(hint)[0]) for item in value)
     if isinstance(value, Matrix) or hasattr(value, "extend"):
