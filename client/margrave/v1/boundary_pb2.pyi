@@ -8,6 +8,7 @@ import collections.abc
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
+import margrave.v1.table_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -67,7 +68,7 @@ class BoundaryScore(google.protobuf.message.Message):
     balanced: builtins.bool
     """Whether all the nearest rows cancel."""
     separates: builtins.bool
-    """Whether the plane has one class on each side."""
+    """Whether the plane has one class on each side, whichever way its normal points."""
     normalised: builtins.bool
     """False in a kernel's feature space, where the Gaussian's normaliser is left out."""
     @property
@@ -153,6 +154,89 @@ class SweepStep(google.protobuf.message.Message):
 global___SweepStep = SweepStep
 
 @typing.final
+class BayesRegions(google.protobuf.message.Message):
+    """The Bayes classifier at one width, on a square grid that spans a Picture's corners. The grid
+    starts at the lower corner, and the first column changes fastest.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SIGMA_FIELD_NUMBER: builtins.int
+    WINNERS_FIELD_NUMBER: builtins.int
+    LEADS_FIELD_NUMBER: builtins.int
+    sigma: builtins.float
+    """The width, in prepared units."""
+    @property
+    def winners(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The likeliest class at each point, as a position in the Picture's classes."""
+
+    @property
+    def leads(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The log odds of that class against the next likeliest."""
+
+    def __init__(
+        self,
+        *,
+        sigma: builtins.float = ...,
+        winners: collections.abc.Iterable[builtins.int] | None = ...,
+        leads: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["leads", b"leads", "sigma", b"sigma", "winners", b"winners"]) -> None: ...
+
+global___BayesRegions = BayesRegions
+
+@typing.final
+class Picture(google.protobuf.message.Message):
+    """What it takes to draw a table of two numeric columns. Coordinates are in the input's units."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COLUMNS_FIELD_NUMBER: builtins.int
+    CLASSES_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    CORNERS_FIELD_NUMBER: builtins.int
+    REGIONS_FIELD_NUMBER: builtins.int
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The columns' names."""
+
+    @property
+    def classes(self) -> margrave.v1.table_pb2.Labels:
+        """The classes."""
+
+    @property
+    def rows(self) -> margrave.v1.table_pb2.Matrix:
+        """The rows, or a sample of about 1,500 of them."""
+
+    @property
+    def labels(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Each of those rows' position in `classes`."""
+
+    @property
+    def corners(self) -> margrave.v1.table_pb2.Matrix:
+        """Two rows: the grids' lower and upper corner."""
+
+    @property
+    def regions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BayesRegions]:
+        """The Bayes regions at up to four of the widths, largest first."""
+
+    def __init__(
+        self,
+        *,
+        columns: collections.abc.Iterable[builtins.str] | None = ...,
+        classes: margrave.v1.table_pb2.Labels | None = ...,
+        rows: margrave.v1.table_pb2.Matrix | None = ...,
+        labels: collections.abc.Iterable[builtins.int] | None = ...,
+        corners: margrave.v1.table_pb2.Matrix | None = ...,
+        regions: collections.abc.Iterable[global___BayesRegions] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["classes", b"classes", "corners", b"corners", "rows", b"rows"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "columns", b"columns", "corners", b"corners", "labels", b"labels", "regions", b"regions", "rows", b"rows"]) -> None: ...
+
+global___Picture = Picture
+
+@typing.final
 class SweepSummary(google.protobuf.message.Message):
     """What a sweep found, over all its steps."""
 
@@ -160,18 +244,25 @@ class SweepSummary(google.protobuf.message.Message):
 
     BEST_SIGMA_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
+    PICTURE_FIELD_NUMBER: builtins.int
     best_sigma: builtins.float
     """The width with the least leave-one-out log loss; ties go to the largest."""
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Columns that were left out, gaps that were filled and the like."""
 
+    @property
+    def picture(self) -> global___Picture:
+        """Present when the model would read exactly two numeric columns."""
+
     def __init__(
         self,
         *,
         best_sigma: builtins.float = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
+        picture: global___Picture | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["best_sigma", b"best_sigma", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["picture", b"picture"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["best_sigma", b"best_sigma", "picture", b"picture", "warnings", b"warnings"]) -> None: ...
 
 global___SweepSummary = SweepSummary

@@ -19,7 +19,7 @@ from margrave.v1 import spec_pb2 as margrave_dot_v1_dot_spec__pb2
 from margrave.v1 import table_pb2 as margrave_dot_v1_dot_table__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmargrave/v1/classifier.proto\x12\x0bmargrave.v1\x1a\x1amargrave/v1/boundary.proto\x1a\x1cmargrave/v1/evaluation.proto\x1a\x17margrave/v1/model.proto\x1a\x16margrave/v1/spec.proto\x1a\x17margrave/v1/table.proto\"=\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x15\n\x08\x66raction\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_fraction\"\xe6\x01\n\tFitHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x04spec\x18\x02 \x01(\x0b\x32\x11.margrave.v1.Spec\x12\'\n\x05roles\x18\x03 \x01(\x0b\x32\x18.margrave.v1.ColumnRoles\x12\r\n\x05\x66olds\x18\x04 \x01(\x03\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x30\n\x05notes\x18\x06 \x03(\x0b\x32!.margrave.v1.FitHeader.NotesEntry\x1a,\n\nNotesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"d\n\nFitRequest\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.margrave.v1.FitHeader\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Chunk\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x08\"|\n\x0b\x46itResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.margrave.v1.ProgressH\x00\x12\'\n\x05model\x18\x02 \x01(\x0b\x32\x16.margrave.v1.ModelInfoH\x00\x12\x10\n\x08revision\x18\x03 \x01(\x03\x42\x07\n\x05\x65vent\"\xa1\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12!\n\x05table\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Table\x12$\n\x07outputs\x18\x03 \x03(\x0e\x32\x13.margrave.v1.Output\x12\x0e\n\x06packed\x18\x04 \x01(\x08\x12\x14\n\x0cmin_revision\x18\x05 \x01(\x03\x12\x11\n\tfirst_row\x18\x06 \x01(\x03\"\xc8\x02\n\x0fPredictResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12#\n\x06labels\x18\x02 \x01(\x0b\x32\x13.margrave.v1.Labels\x12$\n\x07\x63lasses\x18\x03 \x01(\x0b\x32\x13.margrave.v1.Labels\x12&\n\tdecisions\x18\x04 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12*\n\rprobabilities\x18\x05 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12*\n\rlog_densities\x18\x06 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12)\n\x0cpoint_scores\x18\x07 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12\x13\n\x0b\x66illed_gaps\x18\x08 \x01(\x03\x12\x19\n\x11unseen_categories\x18\t \x01(\x03\"B\n\x14PredictStreamRequest\x12*\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1b.margrave.v1.PredictRequest\"D\n\x15PredictStreamResponse\x12+\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1c.margrave.v1.PredictResponse\"Q\n\x05Plane\x12\x0f\n\x05model\x18\x01 \x01(\tH\x00\x12-\n\nhyperplane\x18\x02 \x01(\x0b\x32\x17.margrave.v1.HyperplaneH\x00\x42\x08\n\x06source\"\x1d\n\x0c\x45valuateTask\x12\r\n\x05model\x18\x01 \x01(\t\"\x87\x01\n\x0c\x42oundaryTask\x12!\n\x05plane\x18\x01 \x01(\x0b\x32\x12.margrave.v1.Plane\x12\r\n\x05sigma\x18\x02 \x01(\x01\x12\x12\n\x05scale\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\'\n\x05roles\x18\x04 \x01(\x0b\x32\x18.margrave.v1.ColumnRolesB\x08\n\x06_scale\"\x85\x01\n\tPointTask\x12\"\n\x06points\x18\x01 \x01(\x0b\x32\x12.margrave.v1.Table\x12\r\n\x05sigma\x18\x02 \x01(\x01\x12\x12\n\x05scale\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\'\n\x05roles\x18\x04 \x01(\x0b\x32\x18.margrave.v1.ColumnRolesB\x08\n\x06_scale\"\x9d\x01\n\x0bScoreHeader\x12-\n\x08\x65valuate\x18\x01 \x01(\x0b\x32\x19.margrave.v1.EvaluateTaskH\x00\x12-\n\x08\x62oundary\x18\x02 \x01(\x0b\x32\x19.margrave.v1.BoundaryTaskH\x00\x12(\n\x06points\x18\x03 \x01(\x0b\x32\x16.margrave.v1.PointTaskH\x00\x42\x06\n\x04task\"h\n\x0cScoreRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x18.margrave.v1.ScoreHeader\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Chunk\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x08\"\xcf\x01\n\rScoreResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.margrave.v1.ProgressH\x00\x12-\n\nevaluation\x18\x02 \x01(\x0b\x32\x17.margrave.v1.EvaluationH\x00\x12.\n\x08\x62oundary\x18\x03 \x01(\x0b\x32\x1a.margrave.v1.BoundaryScoreH\x00\x12+\n\x0cpoint_scores\x18\x04 \x01(\x0b\x32\x13.margrave.v1.MatrixH\x00\x42\x07\n\x05\x65vent\"\xab\x01\n\x10SigmaSweepHeader\x12\x0e\n\x06sigmas\x18\x01 \x03(\x01\x12\'\n\x0bhyperplanes\x18\x02 \x03(\x0b\x32\x12.margrave.v1.Plane\x12\x17\n\x0f\x62\x65st_hyperplane\x18\x03 \x01(\x08\x12\x12\n\x05scale\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\'\n\x05roles\x18\x05 \x01(\x0b\x32\x18.margrave.v1.ColumnRolesB\x08\n\x06_scale\"r\n\x11SigmaSweepRequest\x12-\n\x06header\x18\x01 \x01(\x0b\x32\x1d.margrave.v1.SigmaSweepHeader\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Chunk\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x08\"\x9e\x01\n\x12SigmaSweepResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.margrave.v1.ProgressH\x00\x12&\n\x04step\x18\x02 \x01(\x0b\x32\x16.margrave.v1.SweepStepH\x00\x12,\n\x07summary\x18\x03 \x01(\x0b\x32\x19.margrave.v1.SweepSummaryH\x00\x42\x07\n\x05\x65vent\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"9\n\x10GetModelResponse\x12%\n\x05model\x18\x01 \x01(\x0b\x32\x16.margrave.v1.ModelInfo\"\"\n\x11GetWeightsRequest\x12\r\n\x05model\x18\x01 \x01(\t\"L\n\x12GetWeightsResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12%\n\x07weights\x18\x02 \x01(\x0b\x32\x14.margrave.v1.Weights\"H\n\x11ListModelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x03\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x12ListModelsResponse\x12)\n\x06models\x18\x01 \x03(\x0b\x32\x19.margrave.v1.ModelVersion\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"O\n\x0fSetAliasRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0e\n\x06remove\x18\x04 \x01(\x08\"$\n\x10SetAliasResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"3\n\x12\x44\x65leteModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\"\'\n\x13\x44\x65leteModelResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"#\n\x12\x45xportModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"4\n\x13\x45xportModelResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"Q\n\x12ImportModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x08\"N\n\x13ImportModelResponse\x12%\n\x05model\x18\x01 \x01(\x0b\x32\x16.margrave.v1.ModelInfo\x12\x10\n\x08revision\x18\x02 \x01(\x03*\x83\x01\n\x06Output\x12\x16\n\x12OUTPUT_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTPUT_DECISIONS\x10\x01\x12\x18\n\x14OUTPUT_PROBABILITIES\x10\x02\x12\x18\n\x14OUTPUT_LOG_DENSITIES\x10\x03\x12\x17\n\x13OUTPUT_POINT_SCORES\x10\x04\x32\xad\x07\n\nClassifier\x12<\n\x03\x46it\x12\x17.margrave.v1.FitRequest\x1a\x18.margrave.v1.FitResponse(\x01\x30\x01\x12\x44\n\x07Predict\x12\x1b.margrave.v1.PredictRequest\x1a\x1c.margrave.v1.PredictResponse\x12Z\n\rPredictStream\x12!.margrave.v1.PredictStreamRequest\x1a\".margrave.v1.PredictStreamResponse(\x01\x30\x01\x12\x42\n\x05Score\x12\x19.margrave.v1.ScoreRequest\x1a\x1a.margrave.v1.ScoreResponse(\x01\x30\x01\x12Q\n\nSigmaSweep\x12\x1e.margrave.v1.SigmaSweepRequest\x1a\x1f.margrave.v1.SigmaSweepResponse(\x01\x30\x01\x12G\n\x08GetModel\x12\x1c.margrave.v1.GetModelRequest\x1a\x1d.margrave.v1.GetModelResponse\x12M\n\nGetWeights\x12\x1e.margrave.v1.GetWeightsRequest\x1a\x1f.margrave.v1.GetWeightsResponse\x12M\n\nListModels\x12\x1e.margrave.v1.ListModelsRequest\x1a\x1f.margrave.v1.ListModelsResponse\x12G\n\x08SetAlias\x12\x1c.margrave.v1.SetAliasRequest\x1a\x1d.margrave.v1.SetAliasResponse\x12P\n\x0b\x44\x65leteModel\x12\x1f.margrave.v1.DeleteModelRequest\x1a .margrave.v1.DeleteModelResponse\x12R\n\x0b\x45xportModel\x12\x1f.margrave.v1.ExportModelRequest\x1a .margrave.v1.ExportModelResponse0\x01\x12R\n\x0bImportModel\x12\x1f.margrave.v1.ImportModelRequest\x1a .margrave.v1.ImportModelResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmargrave/v1/classifier.proto\x12\x0bmargrave.v1\x1a\x1amargrave/v1/boundary.proto\x1a\x1cmargrave/v1/evaluation.proto\x1a\x17margrave/v1/model.proto\x1a\x16margrave/v1/spec.proto\x1a\x17margrave/v1/table.proto\"=\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x15\n\x08\x66raction\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x0b\n\t_fraction\"\xe6\x01\n\tFitHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1f\n\x04spec\x18\x02 \x01(\x0b\x32\x11.margrave.v1.Spec\x12\'\n\x05roles\x18\x03 \x01(\x0b\x32\x18.margrave.v1.ColumnRoles\x12\r\n\x05\x66olds\x18\x04 \x01(\x03\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x30\n\x05notes\x18\x06 \x03(\x0b\x32!.margrave.v1.FitHeader.NotesEntry\x1a,\n\nNotesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"d\n\nFitRequest\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.margrave.v1.FitHeader\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Chunk\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x08\"|\n\x0b\x46itResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.margrave.v1.ProgressH\x00\x12\'\n\x05model\x18\x02 \x01(\x0b\x32\x16.margrave.v1.ModelInfoH\x00\x12\x10\n\x08revision\x18\x03 \x01(\x03\x42\x07\n\x05\x65vent\"\xa1\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12!\n\x05table\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Table\x12$\n\x07outputs\x18\x03 \x03(\x0e\x32\x13.margrave.v1.Output\x12\x0e\n\x06packed\x18\x04 \x01(\x08\x12\x14\n\x0cmin_revision\x18\x05 \x01(\x03\x12\x11\n\tfirst_row\x18\x06 \x01(\x03\"\xc8\x02\n\x0fPredictResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12#\n\x06labels\x18\x02 \x01(\x0b\x32\x13.margrave.v1.Labels\x12$\n\x07\x63lasses\x18\x03 \x01(\x0b\x32\x13.margrave.v1.Labels\x12&\n\tdecisions\x18\x04 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12*\n\rprobabilities\x18\x05 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12*\n\rlog_densities\x18\x06 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12)\n\x0cpoint_scores\x18\x07 \x01(\x0b\x32\x13.margrave.v1.Matrix\x12\x13\n\x0b\x66illed_gaps\x18\x08 \x01(\x03\x12\x19\n\x11unseen_categories\x18\t \x01(\x03\"B\n\x14PredictStreamRequest\x12*\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1b.margrave.v1.PredictRequest\"D\n\x15PredictStreamResponse\x12+\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1c.margrave.v1.PredictResponse\"Q\n\x05Plane\x12\x0f\n\x05model\x18\x01 \x01(\tH\x00\x12-\n\nhyperplane\x18\x02 \x01(\x0b\x32\x17.margrave.v1.HyperplaneH\x00\x42\x08\n\x06source\"\x1d\n\x0c\x45valuateTask\x12\r\n\x05model\x18\x01 \x01(\t\"\x87\x01\n\x0c\x42oundaryTask\x12!\n\x05plane\x18\x01 \x01(\x0b\x32\x12.margrave.v1.Plane\x12\r\n\x05sigma\x18\x02 \x01(\x01\x12\x12\n\x05scale\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\'\n\x05roles\x18\x04 \x01(\x0b\x32\x18.margrave.v1.ColumnRolesB\x08\n\x06_scale\"\x98\x01\n\tPointTask\x12\"\n\x06points\x18\x01 \x01(\x0b\x32\x12.margrave.v1.Table\x12\r\n\x05sigma\x18\x02 \x01(\x01\x12\x12\n\x05scale\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\'\n\x05roles\x18\x04 \x01(\x0b\x32\x18.margrave.v1.ColumnRoles\x12\x11\n\tfirst_row\x18\x05 \x01(\x03\x42\x08\n\x06_scale\"\x9d\x01\n\x0bScoreHeader\x12-\n\x08\x65valuate\x18\x01 \x01(\x0b\x32\x19.margrave.v1.EvaluateTaskH\x00\x12-\n\x08\x62oundary\x18\x02 \x01(\x0b\x32\x19.margrave.v1.BoundaryTaskH\x00\x12(\n\x06points\x18\x03 \x01(\x0b\x32\x16.margrave.v1.PointTaskH\x00\x42\x06\n\x04task\"h\n\x0cScoreRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x18.margrave.v1.ScoreHeader\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Chunk\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x08\"\xcf\x01\n\rScoreResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.margrave.v1.ProgressH\x00\x12-\n\nevaluation\x18\x02 \x01(\x0b\x32\x17.margrave.v1.EvaluationH\x00\x12.\n\x08\x62oundary\x18\x03 \x01(\x0b\x32\x1a.margrave.v1.BoundaryScoreH\x00\x12+\n\x0cpoint_scores\x18\x04 \x01(\x0b\x32\x13.margrave.v1.MatrixH\x00\x42\x07\n\x05\x65vent\"\xab\x01\n\x10SigmaSweepHeader\x12\x0e\n\x06sigmas\x18\x01 \x03(\x01\x12\'\n\x0bhyperplanes\x18\x02 \x03(\x0b\x32\x12.margrave.v1.Plane\x12\x17\n\x0f\x62\x65st_hyperplane\x18\x03 \x01(\x08\x12\x12\n\x05scale\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\'\n\x05roles\x18\x05 \x01(\x0b\x32\x18.margrave.v1.ColumnRolesB\x08\n\x06_scale\"r\n\x11SigmaSweepRequest\x12-\n\x06header\x18\x01 \x01(\x0b\x32\x1d.margrave.v1.SigmaSweepHeader\x12!\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x12.margrave.v1.Chunk\x12\x0b\n\x03\x65nd\x18\x03 \x01(\x08\"\x9e\x01\n\x12SigmaSweepResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.margrave.v1.ProgressH\x00\x12&\n\x04step\x18\x02 \x01(\x0b\x32\x16.margrave.v1.SweepStepH\x00\x12,\n\x07summary\x18\x03 \x01(\x0b\x32\x19.margrave.v1.SweepSummaryH\x00\x42\x07\n\x05\x65vent\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"9\n\x10GetModelResponse\x12%\n\x05model\x18\x01 \x01(\x0b\x32\x16.margrave.v1.ModelInfo\"\"\n\x11GetWeightsRequest\x12\r\n\x05model\x18\x01 \x01(\t\"L\n\x12GetWeightsResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12%\n\x07weights\x18\x02 \x01(\x0b\x32\x14.margrave.v1.Weights\"H\n\x11ListModelsRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x03\x12\x12\n\npage_token\x18\x03 \x01(\t\"X\n\x12ListModelsResponse\x12)\n\x06models\x18\x01 \x03(\x0b\x32\x19.margrave.v1.ModelVersion\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"O\n\x0fSetAliasRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61lias\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x0e\n\x06remove\x18\x04 \x01(\x08\"$\n\x10SetAliasResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"3\n\x12\x44\x65leteModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x03\"\'\n\x13\x44\x65leteModelResponse\x12\x10\n\x08revision\x18\x01 \x01(\x03\"#\n\x12\x45xportModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"4\n\x13\x45xportModelResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"Q\n\x12ImportModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0b\n\x03\x65nd\x18\x04 \x01(\x08\"N\n\x13ImportModelResponse\x12%\n\x05model\x18\x01 \x01(\x0b\x32\x16.margrave.v1.ModelInfo\x12\x10\n\x08revision\x18\x02 \x01(\x03*\x83\x01\n\x06Output\x12\x16\n\x12OUTPUT_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTPUT_DECISIONS\x10\x01\x12\x18\n\x14OUTPUT_PROBABILITIES\x10\x02\x12\x18\n\x14OUTPUT_LOG_DENSITIES\x10\x03\x12\x17\n\x13OUTPUT_POINT_SCORES\x10\x04\x32\xad\x07\n\nClassifier\x12<\n\x03\x46it\x12\x17.margrave.v1.FitRequest\x1a\x18.margrave.v1.FitResponse(\x01\x30\x01\x12\x44\n\x07Predict\x12\x1b.margrave.v1.PredictRequest\x1a\x1c.margrave.v1.PredictResponse\x12Z\n\rPredictStream\x12!.margrave.v1.PredictStreamRequest\x1a\".margrave.v1.PredictStreamResponse(\x01\x30\x01\x12\x42\n\x05Score\x12\x19.margrave.v1.ScoreRequest\x1a\x1a.margrave.v1.ScoreResponse(\x01\x30\x01\x12Q\n\nSigmaSweep\x12\x1e.margrave.v1.SigmaSweepRequest\x1a\x1f.margrave.v1.SigmaSweepResponse(\x01\x30\x01\x12G\n\x08GetModel\x12\x1c.margrave.v1.GetModelRequest\x1a\x1d.margrave.v1.GetModelResponse\x12M\n\nGetWeights\x12\x1e.margrave.v1.GetWeightsRequest\x1a\x1f.margrave.v1.GetWeightsResponse\x12M\n\nListModels\x12\x1e.margrave.v1.ListModelsRequest\x1a\x1f.margrave.v1.ListModelsResponse\x12G\n\x08SetAlias\x12\x1c.margrave.v1.SetAliasRequest\x1a\x1d.margrave.v1.SetAliasResponse\x12P\n\x0b\x44\x65leteModel\x12\x1f.margrave.v1.DeleteModelRequest\x1a .margrave.v1.DeleteModelResponse\x12R\n\x0b\x45xportModel\x12\x1f.margrave.v1.ExportModelRequest\x1a .margrave.v1.ExportModelResponse0\x01\x12R\n\x0bImportModel\x12\x1f.margrave.v1.ImportModelRequest\x1a .margrave.v1.ImportModelResponse(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -28,8 +28,8 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_FITHEADER_NOTESENTRY']._options = None
   _globals['_FITHEADER_NOTESENTRY']._serialized_options = b'8\001'
-  _globals['_OUTPUT']._serialized_start=3488
-  _globals['_OUTPUT']._serialized_end=3619
+  _globals['_OUTPUT']._serialized_start=3507
+  _globals['_OUTPUT']._serialized_end=3638
   _globals['_PROGRESS']._serialized_start=177
   _globals['_PROGRESS']._serialized_end=238
   _globals['_FITHEADER']._serialized_start=241
@@ -55,47 +55,47 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_BOUNDARYTASK']._serialized_start=1449
   _globals['_BOUNDARYTASK']._serialized_end=1584
   _globals['_POINTTASK']._serialized_start=1587
-  _globals['_POINTTASK']._serialized_end=1720
-  _globals['_SCOREHEADER']._serialized_start=1723
-  _globals['_SCOREHEADER']._serialized_end=1880
-  _globals['_SCOREREQUEST']._serialized_start=1882
-  _globals['_SCOREREQUEST']._serialized_end=1986
-  _globals['_SCORERESPONSE']._serialized_start=1989
-  _globals['_SCORERESPONSE']._serialized_end=2196
-  _globals['_SIGMASWEEPHEADER']._serialized_start=2199
-  _globals['_SIGMASWEEPHEADER']._serialized_end=2370
-  _globals['_SIGMASWEEPREQUEST']._serialized_start=2372
-  _globals['_SIGMASWEEPREQUEST']._serialized_end=2486
-  _globals['_SIGMASWEEPRESPONSE']._serialized_start=2489
-  _globals['_SIGMASWEEPRESPONSE']._serialized_end=2647
-  _globals['_GETMODELREQUEST']._serialized_start=2649
-  _globals['_GETMODELREQUEST']._serialized_end=2681
-  _globals['_GETMODELRESPONSE']._serialized_start=2683
-  _globals['_GETMODELRESPONSE']._serialized_end=2740
-  _globals['_GETWEIGHTSREQUEST']._serialized_start=2742
-  _globals['_GETWEIGHTSREQUEST']._serialized_end=2776
-  _globals['_GETWEIGHTSRESPONSE']._serialized_start=2778
-  _globals['_GETWEIGHTSRESPONSE']._serialized_end=2854
-  _globals['_LISTMODELSREQUEST']._serialized_start=2856
-  _globals['_LISTMODELSREQUEST']._serialized_end=2928
-  _globals['_LISTMODELSRESPONSE']._serialized_start=2930
-  _globals['_LISTMODELSRESPONSE']._serialized_end=3018
-  _globals['_SETALIASREQUEST']._serialized_start=3020
-  _globals['_SETALIASREQUEST']._serialized_end=3099
-  _globals['_SETALIASRESPONSE']._serialized_start=3101
-  _globals['_SETALIASRESPONSE']._serialized_end=3137
-  _globals['_DELETEMODELREQUEST']._serialized_start=3139
-  _globals['_DELETEMODELREQUEST']._serialized_end=3190
-  _globals['_DELETEMODELRESPONSE']._serialized_start=3192
-  _globals['_DELETEMODELRESPONSE']._serialized_end=3231
-  _globals['_EXPORTMODELREQUEST']._serialized_start=3233
-  _globals['_EXPORTMODELREQUEST']._serialized_end=3268
-  _globals['_EXPORTMODELRESPONSE']._serialized_start=3270
-  _globals['_EXPORTMODELRESPONSE']._serialized_end=3322
-  _globals['_IMPORTMODELREQUEST']._serialized_start=3324
-  _globals['_IMPORTMODELREQUEST']._serialized_end=3405
-  _globals['_IMPORTMODELRESPONSE']._serialized_start=3407
-  _globals['_IMPORTMODELRESPONSE']._serialized_end=3485
-  _globals['_CLASSIFIER']._serialized_start=3622
-  _globals['_CLASSIFIER']._serialized_end=4563
+  _globals['_POINTTASK']._serialized_end=1739
+  _globals['_SCOREHEADER']._serialized_start=1742
+  _globals['_SCOREHEADER']._serialized_end=1899
+  _globals['_SCOREREQUEST']._serialized_start=1901
+  _globals['_SCOREREQUEST']._serialized_end=2005
+  _globals['_SCORERESPONSE']._serialized_start=2008
+  _globals['_SCORERESPONSE']._serialized_end=2215
+  _globals['_SIGMASWEEPHEADER']._serialized_start=2218
+  _globals['_SIGMASWEEPHEADER']._serialized_end=2389
+  _globals['_SIGMASWEEPREQUEST']._serialized_start=2391
+  _globals['_SIGMASWEEPREQUEST']._serialized_end=2505
+  _globals['_SIGMASWEEPRESPONSE']._serialized_start=2508
+  _globals['_SIGMASWEEPRESPONSE']._serialized_end=2666
+  _globals['_GETMODELREQUEST']._serialized_start=2668
+  _globals['_GETMODELREQUEST']._serialized_end=2700
+  _globals['_GETMODELRESPONSE']._serialized_start=2702
+  _globals['_GETMODELRESPONSE']._serialized_end=2759
+  _globals['_GETWEIGHTSREQUEST']._serialized_start=2761
+  _globals['_GETWEIGHTSREQUEST']._serialized_end=2795
+  _globals['_GETWEIGHTSRESPONSE']._serialized_start=2797
+  _globals['_GETWEIGHTSRESPONSE']._serialized_end=2873
+  _globals['_LISTMODELSREQUEST']._serialized_start=2875
+  _globals['_LISTMODELSREQUEST']._serialized_end=2947
+  _globals['_LISTMODELSRESPONSE']._serialized_start=2949
+  _globals['_LISTMODELSRESPONSE']._serialized_end=3037
+  _globals['_SETALIASREQUEST']._serialized_start=3039
+  _globals['_SETALIASREQUEST']._serialized_end=3118
+  _globals['_SETALIASRESPONSE']._serialized_start=3120
+  _globals['_SETALIASRESPONSE']._serialized_end=3156
+  _globals['_DELETEMODELREQUEST']._serialized_start=3158
+  _globals['_DELETEMODELREQUEST']._serialized_end=3209
+  _globals['_DELETEMODELRESPONSE']._serialized_start=3211
+  _globals['_DELETEMODELRESPONSE']._serialized_end=3250
+  _globals['_EXPORTMODELREQUEST']._serialized_start=3252
+  _globals['_EXPORTMODELREQUEST']._serialized_end=3287
+  _globals['_EXPORTMODELRESPONSE']._serialized_start=3289
+  _globals['_EXPORTMODELRESPONSE']._serialized_end=3341
+  _globals['_IMPORTMODELREQUEST']._serialized_start=3343
+  _globals['_IMPORTMODELREQUEST']._serialized_end=3424
+  _globals['_IMPORTMODELRESPONSE']._serialized_start=3426
+  _globals['_IMPORTMODELRESPONSE']._serialized_end=3504
+  _globals['_CLASSIFIER']._serialized_start=3641
+  _globals['_CLASSIFIER']._serialized_end=4582
 # @@protoc_insertion_point(module_scope)

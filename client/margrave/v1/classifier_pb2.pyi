@@ -444,10 +444,13 @@ class PointTask(google.protobuf.message.Message):
     SIGMA_FIELD_NUMBER: builtins.int
     SCALE_FIELD_NUMBER: builtins.int
     ROLES_FIELD_NUMBER: builtins.int
+    FIRST_ROW_FIELD_NUMBER: builtins.int
     sigma: builtins.float
     """The Parzen width, in prepared units."""
     scale: builtins.bool
     """Standardise numeric columns; by default true."""
+    first_row: builtins.int
+    """The number that messages give to the first point, when these are part of a larger input."""
     @property
     def points(self) -> margrave.v1.table_pb2.Table:
         """The points, with the columns of the uploaded rows."""
@@ -463,9 +466,10 @@ class PointTask(google.protobuf.message.Message):
         sigma: builtins.float = ...,
         scale: builtins.bool | None = ...,
         roles: margrave.v1.table_pb2.ColumnRoles | None = ...,
+        first_row: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_scale", b"_scale", "points", b"points", "roles", b"roles", "scale", b"scale"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_scale", b"_scale", "points", b"points", "roles", b"roles", "scale", b"scale", "sigma", b"sigma"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_scale", b"_scale", "first_row", b"first_row", "points", b"points", "roles", b"roles", "scale", b"scale", "sigma", b"sigma"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_scale", b"_scale"]) -> typing.Literal["scale"] | None: ...
 
 global___PointTask = PointTask

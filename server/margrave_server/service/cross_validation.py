@@ -15,6 +15,7 @@ from margrave_server.learn.contract import Answers, Examples, Output
 from margrave_server.learn.evaluation import evaluate
 from margrave_server.learn.folds import split
 from margrave_server.learn.kinds import KINDS
+from margrave_server.learn.voting import join_answers
 from margrave_server.learn.work import report, spread
 
 EVALUATED_OUTPUTS = Output.DECISIONS | Output.PROBABILITIES
@@ -39,7 +40,7 @@ def cross_validate(
     """The figures, if there are any, and warnings. A fold that fails does not cost the model."""
     if not count:
         return None, ()
-    folds = [fold for fold in split(examples, count) if len(fold[1])]
+    folds = split(examples, count)
     if not folds:
         return None, ("there are too few distinct rows to cross-validate",)
     problem = _Problem(
@@ -58,7 +59,7 @@ def cross_validate(
         return None, (f"there are no cross-validated figures, because in one fold {error}",)
     tested = np.concatenate([held_out for _, held_out in folds])
     figures = evaluate(
-        examples.classes, examples.labels[tested], _joined(parts), examples.weights[tested]
+        examples.classes, examples.labels[tested], join_answers(parts), examples.weights[tested]
     )
     untested = len(examples) - len(tested)
     warning = f"cross-validation tested all but {untested} rows, of classes too small to hold out"
@@ -75,11 +76,3 @@ def _answer_held_out(problem: _Problem, fold: tuple[Indices, Indices]) -> Answer
     classifier = KINDS[problem.spec.kind].fit(problem.spec, examples).classifier
     unseen = preparation.apply(take(problem.table, problem.origins[held_out])).rows
     return classifier.predict(unseen, classifier.outputs & EVALUATED_OUTPUTS)
-
-
-def _joined(parts: list[Answers]) -> Answers:
-    joined = Answers(np.concatenate([part.labels for part in parts]))
-    for output in ("decisions", "probabilities"):
-        if getattr(parts[0], output) is not None:
-            setattr(joined, output, np.concatenate([getattr(part, output) for part in parts]))
-    return joined

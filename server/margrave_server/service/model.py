@@ -16,7 +16,7 @@ from margrave_server.learn.kinds import KINDS
 from margrave_server.store import model_file
 
 _REMEDIES = {
-    Output.PROBABILITIES: "has no probabilities; fit a Parzen model, or MaxMargin with probability=True",
+    Output.PROBABILITIES: "has no probabilities; fit it again with probability=True",
     Output.LOG_DENSITIES: "has no densities; fit a Parzen model",
     Output.POINT_SCORES: "has no point scores; fit a Parzen model with two classes",
 }

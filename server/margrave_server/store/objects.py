@@ -30,7 +30,6 @@ class Objects:
                 self._store = from_url(
                     f"{location.rstrip('/')}/models",
                     retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
-                    client_options={"timeout": timedelta(minutes=5)},
                 )
             else:
                 # Models hold training rows, so they get a folder that only this user can open.

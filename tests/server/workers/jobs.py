@@ -1,0 +1,29 @@
+"""Jobs for the pool's tests to run."""
+
+import os
+import time
+
+from margrave.errors import NotSeparable
+from margrave_server.learn.work import checkpoint
+
+
+def echo(value):
+    yield os.getpid(), value
+
+
+def spin(with_checkpoints):
+    yield os.getpid()
+    while True:
+        time.sleep(0.01)
+        if with_checkpoints:
+            checkpoint()
+
+
+def die():
+    os._exit(1)
+    yield
+
+
+def refuse():
+    raise NotSeparable("the hulls meet", rows=[1, 2], column="x")
+    yield

@@ -1,0 +1,99 @@
+import asyncio
+import os
+from contextlib import aclosing
+from functools import wraps
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from margrave.errors import LimitExceeded, NotSeparable, Unavailable
+from margrave_server.workers.messages import Setup
+from margrave_server.workers.pool import Pool
+
+JOBS = "tests.server.workers.jobs"
+
+
+def with_pool(job_seconds=60):
+    def decorate(test):
+        async def run():
+            pool = Pool(Setup((), False, None), size=1, queue=1, job_seconds=job_seconds)
+            try:
+                await test(pool)
+            finally:
+                pool.stop()
+
+        @wraps(test, assigned=("__name__",))
+        def blocking():
+            asyncio.run(run())
+
+        del blocking.__wrapped__
+        return blocking
+
+    return decorate
+
+
+@pytest.fixture(autouse=True)
+def _workers_can_import_the_jobs(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
+
+
+async def last(pool, job, *arguments):
+    return [event async for event in pool.run(f"{JOBS}:{job}", *arguments)][-1]
+
+
+async def start_and_abandon(pool, with_checkpoints):
+    async with aclosing(pool.run(f"{JOBS}:spin", with_checkpoints)) as events:
+        return await anext(events)
+
+
+@with_pool()
+async def test_arrays_and_errors_cross_whole_to_a_worker_of_lower_priority(pool):
+    rows = np.random.default_rng(0).normal(size=(1000, 300))
+    pid, returned = await last(pool, "echo", rows)
+    assert np.array_equal(returned, rows)
+    ours = os.getpriority(os.PRIO_PROCESS, 0)
+    assert os.getpriority(os.PRIO_PROCESS, pid) == min(ours + 10, 19)
+    with pytest.raises(NotSeparable) as caught:
+        await last(pool, "refuse")
+    assert (caught.value.rows, caught.value.column) == ((1, 2), "x")
+
+
+@with_pool()
+async def test_a_cancel_keeps_a_worker_that_stops_and_kills_one_that_does_not(pool):
+    first = await start_and_abandon(pool, with_checkpoints=True)
+    assert (await last(pool, "echo", None))[0] == first
+    assert await start_and_abandon(pool, with_checkpoints=False) == first
+    assert (await last(pool, "echo", None))[0] != first
+    with pytest.raises(ProcessLookupError):
+        os.kill(first, 0)
+
+
+@with_pool()
+async def test_a_death_fails_only_its_job(pool):
+    died, echoed = await asyncio.gather(
+        last(pool, "die"), last(pool, "echo", 7), return_exceptions=True
+    )
+    assert isinstance(died, Unavailable)
+    assert echoed[1] == 7
+
+
+@with_pool(job_seconds=0.2)
+async def test_a_job_stops_at_the_time_limit(pool):
+    with pytest.raises(LimitExceeded, match=r"0\.2 seconds"):
+        await last(pool, "spin", True)
+
+
+@with_pool()
+async def test_the_queue_is_bounded_and_a_stop_fails_all_that_is_in_it(pool):
+    with pool.admit(), pool.admit(), pytest.raises(LimitExceeded, match="queue"), pool.admit():
+        pass
+    running = pool.run(f"{JOBS}:spin", True)
+    await anext(running)
+    waiting = asyncio.create_task(last(pool, "echo", 1))
+    await asyncio.sleep(0)
+    assert (pool.running, pool.waiting) == (1, 1)
+    pool.stop()
+    for outcome in (anext(running), waiting):
+        with pytest.raises(Unavailable, match="stopping"):
+            await outcome
