@@ -1,0 +1,36 @@
+"""Starts the server. Libraries read their variables as they load, so these are set first."""
+
+import os
+import sys
+
+from margrave.errors import MargraveError
+from margrave_server.settings import read_settings
+
+_BLAS_THREADS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+
+
+def main(arguments: list[str]) -> None:
+    try:
+        settings = read_settings(arguments)
+        # Margrave's own threads each call BLAS. Workers inherit all of this.
+        os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"), MARGRAVE_THREADS=str(settings.threads))
+        # gRPC's core would write lines of its own among the JSON ones, and workers are never forks.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
+        from margrave_server.rpc.server import run
+
+        run(settings)
+    except MargraveError as error:
+        sys.exit(f"margrave serve: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,56 @@
+"""The gRPC server's socket and its transport settings."""
+
+import grpc
+
+from margrave.errors import Unavailable
+from margrave_server.rpc.access import server_credentials
+from margrave_server.settings import EmbeddedSettings, Settings
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def listen(settings: Settings) -> tuple[grpc.aio.Server, str]:
+    """A server that is bound but not started, and its address. Callers wait in the backlog."""
+    server = grpc.aio.server(options=list(_options(settings).items()))
+    if isinstance(settings, EmbeddedSettings):
+        address = f"unix:{settings.socket}"
+        try:
+            server.add_insecure_port(address)
+            settings.socket.chmod(0o600)
+        except (RuntimeError, OSError):
+            raise Unavailable(f"cannot listen on the socket {str(settings.socket)!r}") from None
+        return server, address
+    address, credentials = join_address(settings.host, settings.port), server_credentials(settings)
+    try:
+        if credentials:
+            port = server.add_secure_port(address, credentials)
+        else:
+            port = server.add_insecure_port(address)
+    except RuntimeError:
+        raise Unavailable(
+            f"cannot listen on {address}: the port is in use, or the address is not this "
+            "machine's; stop the other server, or choose another with --port or --host"
+        ) from None
+    return server, join_address(settings.host, port)
+
+
+def _options(settings: Settings) -> dict[str, int]:
+    options = {
+        # Without this, a second server would share the port and take some of the calls.
+        "grpc.so_reuseport": 0,
+        # Up to twice the limit, the refusal is Margrave's own, which names the flag.
+        "grpc.max_receive_message_length": min(2 * settings.max_message_bytes, 2**31 - 1),
+        # Let callers ping as often as they are likely to.
+        "grpc.keepalive_permit_without_calls": 1,
+        "grpc.http2.min_ping_interval_without_data_ms": 5_000,
+    }
+    if isinstance(settings, EmbeddedSettings):
+        return options
+    return options | {
+        # Notice a caller whose machine has vanished, so that its fit does not run on.
+        "grpc.keepalive_time_ms": 60_000,
+        # The grace after this age is left endless, so that ageing never cuts a running call.
+        "grpc.max_connection_age_ms": max(round(1000 * settings.connection_age_seconds), 1),
+    }

@@ -1,0 +1,126 @@
+"""Fit, Score and SigmaSweep: the calls that upload rows and wait for a worker."""
+
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+
+from margrave.errors import Malformed
+from margrave.results.boundary import BoundaryScore, Hyperplane
+from margrave.results.evaluation import Evaluation
+from margrave.results.progress import Progress
+from margrave.results.sweep import SweepStep, SweepSummary
+from margrave.v1 import classifier_pb2 as pb
+from margrave.v1 import table_pb2
+from margrave.wire.arrays import write_matrix
+from margrave.wire.records import write_record
+from margrave.wire.specs import read_spec
+from margrave_server.features.table import ColumnRoles, LabelledTable
+from margrave_server.rpc.access import Role
+from margrave_server.rpc.call import Call
+from margrave_server.rpc.lifecycle import Lifecycle
+from margrave_server.rpc.metrics import Metrics
+from margrave_server.rpc.offload import offload
+from margrave_server.rpc.routes import Route
+from margrave_server.rpc.tables import read_table
+from margrave_server.rpc.uploads import read_header, read_rows
+from margrave_server.service import jobs
+from margrave_server.service.backend import Backend
+from margrave_server.service.requests import BoundaryRequest, FitRequest, PointRequest, SweepRequest
+
+# A header is read first, so that a bad one is refused before the rows come. It gives one of these.
+Job = Callable[[LabelledTable], AsyncGenerator[Any]]
+
+_EVENT_FIELDS = {
+    Progress: "progress",
+    Evaluation: "evaluation",
+    BoundaryScore: "boundary",
+    SweepStep: "step",
+    SweepSummary: "summary",
+}
+
+
+def routes(backend: Backend, metrics: Metrics, lifecycle: Lifecycle) -> dict[str, Route]:
+    async def run(
+        plan: Callable[[Backend, Any], Job], reply_type: type[Message], call: Call[Any]
+    ) -> None:
+        with backend.pool.admit():
+            async with lifecycle.uploading(backend.limits.job_seconds):
+                first = await read_header(call)
+                job = await offload(plan, backend, first.header)
+                events = job(await read_rows(call, first, backend.limits))
+            start = time.perf_counter()
+            async with aclosing(events):
+                async for event in events:
+                    if isinstance(event, Progress):
+                        await call.write(_write_event(reply_type(), event))
+                        continue
+                    if isinstance(event, jobs.FitResult):
+                        call.model = f"{event.info.name}@{event.info.version}"
+                        metrics.count_fit(event.info.spec.kind, time.perf_counter() - start)
+                    await call.write(await offload(_write_event, reply_type(), event))
+
+    return {
+        "Fit": Route(Role.MANAGE, partial(run, _plan_fit, pb.FitResponse)),
+        "Score": Route(Role.MANAGE, partial(run, _plan_score, pb.ScoreResponse)),
+        "SigmaSweep": Route(Role.MANAGE, partial(run, _plan_sweep, pb.SigmaSweepResponse)),
+    }
+
+
+def _plan_fit(backend: Backend, header: pb.FitHeader) -> Job:
+    spec, roles, notes = read_spec(header.spec), _read_roles(header.roles), dict(header.notes)
+    return lambda data: jobs.fit(
+        backend, FitRequest(header.name, data, spec, roles, header.folds, header.request_id, notes)
+    )
+
+
+def _plan_score(backend: Backend, header: pb.ScoreHeader) -> Job:
+    if header.HasField("evaluate"):
+        return partial(jobs.evaluate, backend, header.evaluate.model)
+    if not header.WhichOneof("task"):
+        raise Malformed("the header has no task; set 'evaluate', 'boundary' or 'points'")
+    task = header.boundary if header.HasField("boundary") else header.points
+    settings = task.sigma, _read_scale(task), _read_roles(task.roles)
+    if isinstance(task, pb.BoundaryTask):
+        plane = _read_plane(task.plane)
+        return lambda data: jobs.boundary(backend, BoundaryRequest(data, plane, *settings))
+    points = read_table(task.points, backend.limits)
+    return lambda data: jobs.point_scores(backend, PointRequest(data, points, *settings))
+
+
+def _plan_sweep(backend: Backend, header: pb.SigmaSweepHeader) -> Job:
+    backend.limits.check("sigmas", len(header.sigmas), "values of sigma")
+    backend.limits.check("search_size", len(header.hyperplanes), "hyperplanes")
+    sigmas, planes = tuple(header.sigmas), tuple(map(_read_plane, header.hyperplanes))
+    settings = header.best_hyperplane, _read_scale(header), _read_roles(header.roles)
+    return lambda data: jobs.sweep(backend, SweepRequest(data, sigmas, planes, *settings))
+
+
+def _read_scale(message: pb.BoundaryTask | pb.PointTask | pb.SigmaSweepHeader) -> bool:
+    return message.scale or not message.HasField("scale")
+
+
+def _read_roles(message: table_pb2.ColumnRoles) -> ColumnRoles:
+    return ColumnRoles(tuple(message.ignore), tuple(message.categorical))
+
+
+def _read_plane(message: pb.Plane) -> str | Hyperplane:
+    if message.HasField("hyperplane"):
+        return Hyperplane(message.hyperplane.w, message.hyperplane.b)
+    if message.HasField("model"):
+        return message.model
+    raise Malformed("a plane is empty; set 'model' or 'hyperplane'")
+
+
+def _write_event(reply: Any, event: Any) -> Any:
+    if isinstance(event, jobs.FitResult):
+        write_record(reply.model, event.info)
+        reply.revision = event.revision
+    elif field := _EVENT_FIELDS.get(type(event)):
+        write_record(getattr(reply, field), event)
+    else:
+        write_matrix(reply.point_scores, event)
+    return reply
