@@ -29,7 +29,7 @@ class BoundaryScore:
         margin: The distance to the nearest row, in prepared units.
         critical_distance: The distance to the nearest row that no mirror image cancels, if any.
         balanced: Whether all the nearest rows cancel.
-        separates: Whether the plane has one class on each side.
+        separates: Whether the plane has one class on each side, whichever way its normal points.
         hyperplane: The plane that was scored. None in feature space.
         normalised: False in feature space, where the Gaussian's normaliser is left out.
     """

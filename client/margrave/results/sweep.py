@@ -1,8 +1,18 @@
 """The figures of a sweep over Parzen widths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave.extras import require
 from margrave.results.boundary import BoundaryScore
+from margrave.specs import Label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +30,45 @@ class SweepStep:
 
 
 @dataclass(frozen=True, eq=False)
+class BayesRegions:
+    """The Bayes classifier at one width, on a square grid whose first column changes fastest.
+
+    Attributes:
+        winners: The likeliest class at each point, as a position in the classes.
+        leads: The log odds of that class against the next likeliest.
+    """
+
+    sigma: float
+    winners: NDArray[np.int32]
+    leads: NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """What it takes to draw a table of two numeric columns, in the input's units.
+
+    Attributes:
+        rows: (k, 2) the rows, or a sample of them.
+        labels: (k,) their positions in `classes`.
+        corners: (2, 2) the grids' lower and upper corner.
+        regions: At a few of the widths, largest first.
+    """
+
+    columns: tuple[str, ...]
+    classes: tuple[Label, ...]
+    rows: NDArray[np.float64]
+    labels: NDArray[np.int32]
+    corners: NDArray[np.float64]
+    regions: tuple[BayesRegions, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class SweepSummary:
-    """What a sweep found, over all its steps."""
+    """What a sweep found, over all its steps. Only two numeric columns have a `picture`."""
 
     best_sigma: float
     warnings: tuple[str, ...] = ()
+    picture: Picture | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +82,14 @@ class Sweep:
     def best_sigma(self) -> float:
         """The width with the least leave-one-out log loss."""
         return self.summary.best_sigma
+
+    def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
+        """Draw the errors, scores and angle against σ, and for two columns the boundaries too.
+
+        With a `path` the figure is saved, in the format of its suffix. Without one it belongs to
+        pyplot, so `pyplot.show()` shows it.
+        """
+        require("plot", "matplotlib")
+        from margrave.plot.sweep import plot_sweep
+
+        return plot_sweep(self, path)

@@ -1,0 +1,1 @@
+"""Figures of results. Only these modules import matplotlib."""

@@ -1,0 +1,1 @@
+"""How far a hyperplane is from the Bayes boundary of a Parzen density."""

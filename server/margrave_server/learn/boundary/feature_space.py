@@ -1,0 +1,134 @@
+"""A kernel model's surface as a hyperplane in its feature space."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from margrave.errors import InvalidInput
+from margrave_server.learn.arrays import Floats, Indices, Rows
+from margrave_server.learn.boundary.projections import EPSILON, Projections, squared_lengths
+from margrave_server.learn.boundary.score import MIRROR_TOLERANCE, Section
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.kernels.expansion import KernelExpansion
+from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.kernels.sums import kernel_sum
+
+_MOST_HELD_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class _Images:
+    """The rows' images φ(x). `centres` are the rows again, unless the kernel is precomputed."""
+
+    kernel: Kernel
+    rows: Rows
+    centres: Rows
+
+    def take(self, chosen: Indices) -> "_Images":
+        return _Images(self.kernel, self.rows[chosen], self.centres[chosen])
+
+    def paired(self, left: Indices, right: Indices) -> Floats:
+        """k(x_i, x_j), pair by pair."""
+        kernel, rows, centres = self.kernel, self.rows[left], self.centres[right]
+        if kernel.name == "rbf":
+            return np.exp(-kernel.gamma * squared_lengths(rows - centres))
+        products: Floats = (rows * centres).sum(axis=1)
+        if kernel.name == "poly":
+            return (kernel.gamma * products + kernel.coef0) ** kernel.degree
+        return products
+
+
+class FeatureProjections(Projections):
+    """p_i·p_j = k_ij − a_i a_j, where a is the images' coordinate along the unit normal.
+
+    A point Σ β_j p_j is held as β, followed by its inner products with the p_j.
+    """
+
+    # Kernel values are computed anew for each batch of points, so a batch is never cut.
+    batch = 2**31
+
+    def __init__(self, images: _Images, along: Floats) -> None:
+        self._images, self._along = images, along
+        self._everything = np.arange(len(along))
+        self.diagonal = images.paired(self._everything, self._everything)
+        self.norms = np.maximum(self.diagonal - along**2, 0)
+        self.width, self.cost = 2 * len(along), len(along) ** 2
+        self.rounding = 64 * EPSILON * self.diagonal.max()
+
+    def take(self, chosen: Indices) -> Projections:
+        return FeatureProjections(self._images.take(chosen), self._along[chosen])
+
+    def pick(self, chosen: Indices) -> Floats:
+        return self.combine(np.equal.outer(chosen, self._everything).astype(np.float64))
+
+    def combine(self, coefficients: Floats) -> Floats:
+        if len(self) <= _MOST_HELD_ROWS:
+            return np.hstack([coefficients, coefficients @ self._held])
+        sizes, images = abs(coefficients), self._images
+        felt = sizes > sizes.max(axis=1, keepdims=True) * (EPSILON / len(self))
+        used = np.flatnonzero(felt.any(axis=0))
+        terms = np.where(felt, coefficients, 0)[:, used].T
+        sums = kernel_sum(images.kernel, images.rows, images.centres[used], terms).T
+        return np.hstack([coefficients, sums - np.outer(coefficients @ self._along, self._along)])
+
+    def inner(self, points: Floats) -> Floats:
+        return self.factors(points)[1].copy()
+
+    def factors(self, points: Floats) -> tuple[Floats, Floats]:
+        return points[:, : len(self)], points[:, len(self) :]
+
+    def gram(self, left: Indices, right: Indices) -> Floats:
+        images, each = self._images, eye_array(len(right), format="csr")
+        values = kernel_sum(images.kernel, images.rows[left], images.centres[right], each)
+        values -= np.outer(self._along[left], self._along[right])
+        return values
+
+    def gaps(self, left: Indices, right: Indices) -> Floats:
+        squares = self.diagonal[left] + self.diagonal[right] - 2 * self._images.paired(left, right)
+        return np.sqrt(np.maximum(squares - (self._along[left] - self._along[right]) ** 2, 0))
+
+    def locate(self, point: Floats) -> None:
+        return None
+
+    @cached_property
+    def _held(self) -> Floats:
+        return self.gram(self._everything, self._everything)
+
+
+def section_in_feature_space(examples: Examples, surface: KernelExpansion) -> Section:
+    """The surface has two classes, and its kernel is an inner product."""
+    kernel, rows, bias = surface.kernel, examples.rows, surface.biases[0]
+    if kernel.name == "precomputed":
+        images = _precomputed_images(examples, surface)
+        support = rows[np.searchsorted(examples.origins, csr_array(surface.centres).indices)]
+    else:
+        images, support = _Images(kernel, rows, rows), surface.centres
+    # ‖w‖² = Σ_s coefficient_s w·φ(x_s)
+    at_support = kernel_sum(kernel, support, surface.centres, surface.coefficients)
+    norm_squared = (surface.coefficients.T @ at_support).item()
+    if not norm_squared > 0:
+        raise InvalidInput("this model's decision is constant, so it has no hyperplane to score")
+    norm = math.sqrt(norm_squared)
+    heights = surface.pair_decisions(rows, exact=True)[:, 0] / norm
+    projections = FeatureProjections(images, heights - bias / norm)
+    sizes = np.sqrt(abs(projections.diagonal))
+    slack = MIRROR_TOLERANCE * abs(heights) + 64 * EPSILON * sizes
+    # A distance taken from kernel values has only half of their digits.
+    return Section(examples, projections, heights, slack, slack + 1e-7 * sizes, None)
+
+
+def _precomputed_images(examples: Examples, surface: KernelExpansion) -> _Images:
+    origins, width = examples.origins, surface.width
+    if origins[-1] < width and np.isin(csr_array(surface.centres).indices, origins).all():
+        images = _Images(surface.kernel, examples.rows, eye_array(width, format="csr")[origins])
+        rows = np.arange(len(examples))
+        others = np.roll(rows, 1)
+        if np.allclose(images.paired(rows, others), images.paired(others, rows)):
+            return images
+    raise InvalidInput(
+        "the score needs the kernel values between the rows, so a model with a precomputed kernel "
+        "can be scored only on the square matrix that it was fitted to"
+    )

@@ -1,0 +1,60 @@
+"""What a drawing of a table with two columns needs: some rows, and the Bayes regions on a grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from margrave.results.sweep import BayesRegions
+from margrave.specs import Parzen
+from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.contract import Examples, Output
+from margrave_server.learn.parzen.fit import fit
+
+_PANELS, _SIDE = 4, 96
+_MOST_ROWS = 1500
+_BORDER = 0.08
+# Log odds past this draw the same boundary, and larger ones need not fit in single precision.
+_LARGEST_LEAD = 1e30
+
+
+def shown_rows(examples: Examples) -> Indices:
+    """A random sample, with a row of every class."""
+    sample = np.random.default_rng(0).permutation(len(examples))[:_MOST_ROWS]
+    return np.union1d(sample, np.unique(examples.labels, return_index=True)[1])
+
+
+def frame(points: Floats) -> Floats:
+    """(2, 2) the lower and the upper corner of a box around the points."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    border = _BORDER * np.where(high > low, high - low, (high - low).max() or 1.0)
+    return np.array([low - border, high + border])
+
+
+def bayes_regions(
+    examples: Examples, corners: Floats, sigmas: Sequence[float]
+) -> tuple[BayesRegions, ...]:
+    across, up = np.linspace(*corners, _SIDE).T
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    regions = []
+    for sigma in sigmas:
+        answers = fit(Parzen(sigma), examples).classifier.predict(grid, Output.DECISIONS)
+        assert answers.decisions is not None
+        if answers.decisions.ndim == 1:
+            leads = abs(answers.decisions)
+        else:
+            second, first = np.partition(answers.decisions, -2, axis=1)[:, -2:].T
+            leads = first - second
+        leads = np.minimum(leads, _LARGEST_LEAD).astype(np.float32)
+        regions.append(BayesRegions(sigma, answers.labels.astype(np.int32), leads))
+    return tuple(regions)
+
+
+def shown_sigmas(sigmas: Floats, best: float) -> list[float]:
+    """Up to four of the widths, falling and spread over the range. The best is one of them."""
+    falling = np.unique(sigmas)[::-1]
+    if len(falling) > _PANELS:
+        places = np.linspace(0, len(falling) - 1, _PANELS).round().astype(np.int64)
+        best_place = np.flatnonzero(falling == best)[0]
+        places[abs(places - best_place).argmin()] = best_place
+        falling = falling[places]
+    return list(map(float, falling))

@@ -1,0 +1,138 @@
+"""The boundary score as a worker computes it: planes and points in and out in the input's units."""
+
+import math
+import reprlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import norm
+
+from margrave.errors import InvalidInput
+from margrave.results.boundary import BoundaryScore, Hyperplane
+from margrave.specs import MaxMargin, Parzen
+from margrave_server.features.labels import match_labels
+from margrave_server.features.preparation import Preparation
+from margrave_server.features.table import ColumnRoles, LabelledTable
+from margrave_server.learn.boundary.feature_space import section_in_feature_space
+from margrave_server.learn.boundary.projections import EPSILON
+from margrave_server.learn.boundary.score import Section
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.kernels.expansion import KernelExpansion
+from margrave_server.learn.kinds import KINDS
+from margrave_server.learn.max_margin.settings import has_feature_space
+from margrave_server.learn.work import report
+from margrave_server.service.model import Model
+from margrave_server.service.requests import BoundaryRequest
+from margrave_server.service.training_data import prepare, row_weights
+
+# Past this, the squares of distances from a plane overflow.
+_FURTHEST = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """One plane and one table. `plane` is in the input's units, and None in feature space."""
+
+    preparation: Preparation
+    section: Section
+    plane: Hyperplane | None
+
+    def score(self, sigma: float) -> BoundaryScore:
+        return replace(
+            in_input_units(self.section.score(sigma), self.preparation), hyperplane=self.plane
+        )
+
+
+def score_boundary(request: BoundaryRequest[Model]) -> Iterator[BoundaryScore]:
+    check_sigma(request.sigma)
+    check_plane(request.plane, request.data)
+    if isinstance(request.plane, Model):
+        scorer = model_scorer(request.plane, request.data, scale=request.scale)
+    else:
+        scorer = plane_scorer(
+            request.plane, *prepare(request.data, request.roles, scale=request.scale)
+        )
+    report("scoring")
+    yield scorer.score(request.sigma)
+
+
+def check_sigma(sigma: float) -> None:
+    KINDS[Parzen.kind].check(Parzen(sigma))
+
+
+def check_plane(plane: Model | Hyperplane, data: LabelledTable) -> None:
+    """What can be refused before the table is prepared."""
+    if isinstance(plane, Hyperplane):
+        if not (np.isfinite(plane.w).all() and math.isfinite(plane.b)):
+            raise InvalidInput("the hyperplane's w and b must be finite")
+        if not plane.w.any():
+            raise InvalidInput("the hyperplane's normal w is zero or empty; it needs a direction")
+        return
+    spec, classes = plane.info.spec, plane.info.classes
+    if isinstance(spec, Parzen):
+        raise InvalidInput(
+            "a Parzen model is the Bayes classifier itself and has no hyperplane; give a "
+            "MaxMargin or ParzenHyperplane model, or a Hyperplane"
+        )
+    if isinstance(spec, MaxMargin) and not has_feature_space(spec):
+        raise InvalidInput(
+            f"this model's {spec.kernel} kernel is not an inner product, so it has no feature "
+            "space in which to score a hyperplane; fit it with the rbf kernel, or poly with "
+            "coef0 of 0 or more"
+        )
+    require_two_classes(len(classes), "the model has")
+    known, labels = match_labels(data.labels, classes)
+    if len(strangers := np.flatnonzero((labels > 1) & (row_weights(data) > 0))):
+        raise InvalidInput(
+            f"row {strangers[0]} has the label {reprlib.repr(known[labels[strangers[0]]])}, but a "
+            f"boundary score needs the model's two classes, {reprlib.repr(list(classes))}",
+            rows=strangers[:10],
+        )
+
+
+def require_two_classes(count: int, holder: str = "the labels have") -> None:
+    if count != 2:
+        raise InvalidInput(
+            f"a boundary score needs two classes, but {holder} {count}; keep two of them, or set "
+            "one against the rest"
+        )
+
+
+def kernel_surface(model: Model) -> KernelExpansion | None:
+    surface = getattr(model.classifier, "surface", None)
+    return surface if isinstance(surface, KernelExpansion) else None
+
+
+def model_scorer(model: Model, data: LabelledTable, *, scale: bool) -> Scorer:
+    """A linear model brings its columns, and a kernel model its whole preparation."""
+    preparation, examples = prepare(data, ColumnRoles(), scale=scale, like=model.preparation)
+    if surface := kernel_surface(model):
+        require_two_classes(len(examples.classes))
+        rows = model.preparation.apply(data.table).rows[examples.origins]
+        examples = replace(examples, rows=rows)
+        return Scorer(model.preparation, section_in_feature_space(examples, surface), None)
+    weights = model.weights()
+    assert weights.coef is not None
+    if not weights.coef.any():
+        raise InvalidInput("this model's decision is constant, so it has no hyperplane to score")
+    return plane_scorer(Hyperplane(weights.coef, weights.intercept), preparation, examples)
+
+
+def plane_scorer(plane: Hyperplane, preparation: Preparation, examples: Examples) -> Scorer:
+    require_two_classes(len(examples.classes))
+    prepared = preparation.plane_from_input(plane)
+    length = float(norm(prepared.w, check_finite=False))
+    if not (length < math.inf and abs(prepared.b) < _FURTHEST * length):
+        raise InvalidInput("the hyperplane is too far from the rows to score; check w and b")
+    # Where the columns have a large offset, b holds the plane's place only this finely.
+    rounding = 8 * EPSILON * abs(plane.b) / length
+    return Scorer(preparation, Section.by_plane(examples, prepared, rounding), plane)
+
+
+def in_input_units(score: BoundaryScore, preparation: Preparation) -> BoundaryScore:
+    return replace(
+        score,
+        point=None if score.point is None else preparation.points_to_input(score.point[None])[0],
+        hyperplane=score.hyperplane and preparation.plane_to_input(score.hyperplane),
+    )

@@ -1,0 +1,106 @@
+"""A sweep over Parzen widths, as a worker computes it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from margrave.results.boundary import Hyperplane
+from margrave.results.sweep import Picture, SweepStep, SweepSummary
+from margrave_server.features.preparation import Preparation
+from margrave_server.learn.boundary import picture
+from margrave_server.learn.boundary.best_plane import (
+    angle_between,
+    best_planes,
+    down_to_the_margin,
+    max_margin_section,
+)
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.parzen.leave_one_out import best_sigma, default_sigmas, leave_one_out
+from margrave_server.learn.work import report
+from margrave_server.service.boundary import (
+    check_plane,
+    check_sigma,
+    in_input_units,
+    kernel_surface,
+    model_scorer,
+    plane_scorer,
+    require_two_classes,
+)
+from margrave_server.service.model import Model
+from margrave_server.service.requests import SweepRequest
+from margrave_server.service.training_data import prepare
+
+
+def sweep(request: SweepRequest[Model]) -> Iterator[SweepStep | SweepSummary]:
+    """The first linear model among the planes, if there is one, decides the columns."""
+    data, scale = request.data, request.scale
+    for sigma in request.sigmas:
+        check_sigma(sigma)
+    for plane in request.planes:
+        check_plane(plane, data)
+    linear = [p for p in request.planes if isinstance(p, Model) and not kernel_surface(p)]
+    like = linear[0].preparation if linear else None
+    preparation, examples = prepare(data, request.roles, scale=scale, like=like)
+    scorers = [
+        plane_scorer(plane, preparation, examples)
+        if isinstance(plane, Hyperplane)
+        else model_scorer(plane, data, scale=scale)
+        for plane in request.planes
+    ]
+    sigmas = np.array(request.sigmas) if request.sigmas else default_sigmas(examples)
+    contest = None
+    if request.best_hyperplane:
+        require_two_classes(len(examples.classes))
+        max_margin = max_margin_section(examples)
+        if not request.sigmas:
+            sigmas = down_to_the_margin(sigmas, max_margin.margin)
+        contest = best_planes(max_margin, sigmas.tolist())
+
+    steps = leave_one_out(examples, sigmas)
+    for done, step in enumerate(steps):
+        if scorers or contest:
+            report("scoring hyperplanes", done / len(steps))
+        step = replace(step, scores=tuple(scorer.score(step.sigma) for scorer in scorers))
+        if contest:
+            reference, best = next(contest)
+            assert reference.hyperplane
+            assert best.hyperplane
+            step = replace(
+                step,
+                max_margin=in_input_units(reference, preparation),
+                best=in_input_units(best, preparation),
+                angle=angle_between(reference.hyperplane, best.hyperplane),
+            )
+        yield step
+
+    chosen, drawing = best_sigma(steps), None
+    # Planes can share a picture only if they have the same columns in the same order.
+    if all(_columns(model.preparation) == _columns(preparation) for model in linear):
+        drawing = _picture(preparation, examples, picture.shown_sigmas(sigmas, chosen))
+    yield SweepSummary(chosen, preparation.warnings, drawing)
+
+
+def _columns(preparation: Preparation) -> list[tuple[str, str]]:
+    return [(one.name, one.kind) for one in preparation.describe() if one.kind != "ignored"]
+
+
+def _picture(
+    preparation: Preparation, examples: Examples, sigmas: Sequence[float]
+) -> Picture | None:
+    if preparation.width != 2:
+        return None
+    names = [name for name, kind in _columns(preparation) if kind != "category"]
+    if len(names) != 2:
+        return None
+    shown = examples.take(picture.shown_rows(examples))
+    rows = shown.rows if isinstance(shown.rows, np.ndarray) else shown.rows.toarray()
+    corners = picture.frame(rows)
+    return Picture(
+        columns=tuple(names if preparation.named else (f"column {name}" for name in names)),
+        classes=examples.classes,
+        rows=preparation.points_to_input(rows),
+        labels=shown.labels.astype(np.int32),
+        corners=preparation.points_to_input(corners),
+        regions=picture.bayes_regions(examples, corners, sigmas),
+    )
