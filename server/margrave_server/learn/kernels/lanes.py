@@ -14,7 +14,7 @@ from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 
 def _vector_bytes() -> int:
@@ -26,12 +26,20 @@ def _vector_bytes() -> int:
 
 
 VECTOR_BYTES = _vector_bytes()
+_CACHE_LINE = 64
 # An instruction that has a flag keeps it; the others get the enclosing loop's fast-math flags.
 IN_ORDER = ("contract",)
 
 
 def lane_count(dtype: DTypeLike) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A vector that straddles cache lines takes twice as long to load."""
+    room = np.empty(count + _CACHE_LINE, dtype)
+    start = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    return room[start : start + count]
 
 
 class Lanes(types.Type):  # type: ignore[misc]

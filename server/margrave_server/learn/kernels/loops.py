@@ -14,11 +14,11 @@ from numba import float32, float64, int32, int64
 from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.compiled import compiled, inlined, reads, subroutine, writes
+from margrave_server.learn.compiled import compiled, reads, subroutine, writes
 from margrave_server.learn.kernels.exponential import LOG2_E, exp2
 from margrave_server.learn.kernels.lanes import (
-    VECTOR_BYTES,
     add_to,
+    aligned_empty,
     at,
     filled,
     first_at_least,
@@ -33,7 +33,6 @@ from margrave_server.learn.kernels.points import Points, points_type
 
 DISTANCE, GAUSSIAN, POWER, TANH = range(4)
 STRIP = 64
-_CACHE_LINE = 64
 # The rows of a scratch array, in vectors: the tile, the queries' squared norms, then the panel.
 _NORMS = STRIP
 _PANEL = STRIP + 1
@@ -67,17 +66,11 @@ class Scratch(NamedTuple):
     def sized_for(cls, queries: Points) -> "Scratch":
         lanes, rows = lane_count(queries.values.dtype), queries.width
         if queries.sparse:
-            rows = 1 + min(rows, lanes * int(np.diff(queries.starts).max(initial=0)))
+            rows = 1 + min(rows, lanes * queries.most_entries)
         return cls(
-            np.empty((_PANEL + rows + 1) * lanes, queries.values.dtype),
+            aligned_empty((_PANEL + rows) * lanes, queries.values.dtype),
             np.zeros(queries.width if queries.sparse else 0, np.int32),
         )
-
-
-@inlined
-def _aligned(vectors: Any) -> Any:
-    spare = -np.int64(vectors.ctypes.data) % _CACHE_LINE
-    return vectors[spare * width_of(vectors) // VECTOR_BYTES :]
 
 
 @subroutine
@@ -263,7 +256,7 @@ def write_values(
     offset: int,
 ) -> None:
     """out[out_rows[j], offset + i] = k(query asked[i], centre used[j]), in whole vectors."""
-    vectors = _aligned(scratch.vectors)
+    vectors = scratch.vectors
     lanes = width_of(vectors)
     for first in range(0, len(asked), lanes):
         chosen = asked[first : first + lanes]
@@ -307,7 +300,7 @@ def add_sums(
     Sum s has the entries e from `starts[s]` to `starts[s + 1]`, with rising terms. Each strip's
     part is added in float64, in whole vectors.
     """
-    vectors = _aligned(scratch.vectors)
+    vectors = scratch.vectors
     lanes = width_of(vectors)
     for first in range(0, len(asked), lanes):
         chosen = asked[first : first + lanes]

@@ -26,6 +26,7 @@ class Points(NamedTuple):
     starts: Indices
     squared_norms: NDArray[Any]
     width: int
+    most_entries: int
     sparse: bool
 
     def in_single_precision(self) -> "Points":
@@ -37,8 +38,8 @@ class Points(NamedTuple):
 
 
 def points_type(real: Any) -> Any:
-    fields = [writes(real), writes(int32), writes(int64), writes(real), int64, numba.boolean]
-    return numba.types.NamedTuple(fields, Points)
+    fields = [writes(real), writes(int32), writes(int64), writes(real)]
+    return numba.types.NamedTuple([*fields, int64, int64, numba.boolean], Points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,8 @@ class Layout:
             values, columns = values[:-1], columns[:-1]
         squared_norms = np.empty(count)
         _sum_squares(values, starts, squared_norms)
-        return Points(values, columns, starts, squared_norms, width, self.sparse)
+        most_entries = int((starts[1:] - starts[:-1]).max(initial=0)) if self.sparse else width
+        return Points(values, columns, starts, squared_norms, width, most_entries, self.sparse)
 
 
 @compiled(

@@ -1,5 +1,7 @@
 """Kernel sums Σ_j c_j k(x, z_j), for many columns of coefficients at once."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +13,10 @@ from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.loops import Scratch
 from margrave_server.learn.kernels.points import Points
-from margrave_server.learn.kernels.tiling import Tiling, padded
+from margrave_server.learn.kernels.tiling import BLOCK, Tiling, padded
 
 # The most numbers in one block of queries or of their sums.
-_BLOCK_SIZE = 1 << 18
+_BLOCK_SIZE = 1 << 19
 
 
 class Terms(NamedTuple):
@@ -33,7 +35,7 @@ class Terms(NamedTuple):
 
 def block_sums(tiling: Tiling, queries: Points, asked: Indices, terms: Terms) -> Floats:
     """(sums, asked), on this thread, in the precision of `queries` and `terms`."""
-    centres = tiling.double if queries.values.dtype == np.float64 else tiling.single
+    centres = tiling.points(queries.values.dtype)
     count = len(terms.starts) - 1
     out = np.zeros((count, padded(len(asked))))
     scratch, cursors = Scratch.sized_for(queries), np.empty(count, np.int64)
@@ -43,15 +45,26 @@ def block_sums(tiling: Tiling, queries: Points, asked: Indices, terms: Terms) ->
     return out[:, : len(asked)]
 
 
+def sums_by_block(
+    tiling: Tiling, queries: Rows, count: int, sums: Callable[[Points, Indices], Floats]
+) -> Floats:
+    """(queries, count), from a function like `block_sums` that is run on blocks in threads."""
+    rows = queries.shape[0]
+    if rows <= BLOCK:
+        return np.ascontiguousarray(sums(tiling.layout.place(queries), np.arange(rows)).T)
+    out = np.empty((rows, count))
+
+    def fill(block: slice) -> None:
+        out[block] = sums(tiling.layout.place(queries[block]), np.arange(len(out[block]))).T
+
+    tiling.in_blocks(rows, fill, _BLOCK_SIZE // max(count, queries.size // rows, 1))
+    return out
+
+
 def kernel_sum(kernel: Kernel, queries: Rows, centres: Rows, coefficients: Rows) -> Floats:
     """K(queries, centres) @ coefficients in float64, for (m,) or (m, sums) coefficients."""
     tiling = Tiling(kernel, centres)
     terms = Terms.of(coefficients[:, None] if coefficients.ndim == 1 else coefficients)
-    out = np.empty((queries.shape[0], len(terms.starts) - 1))
-
-    def fill(block: slice) -> None:
-        points = tiling.layout.place(queries[block])
-        out[block] = block_sums(tiling, points, np.arange(block.stop - block.start), terms).T
-
-    tiling.in_blocks(len(out), fill, _BLOCK_SIZE // max(out.shape[1], tiling.cost_per_value))
+    sums = partial(block_sums, tiling, terms=terms)
+    out = sums_by_block(tiling, queries, len(terms.starts) - 1, sums)
     return out[:, 0] if coefficients.ndim == 1 else out

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from margrave_server.learn.arrays import Rows
 from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.kernels.lanes import lane_count
+from margrave_server.learn.kernels.lanes import aligned_empty, lane_count
 from margrave_server.learn.kernels.loops import Formula, Scratch
 from margrave_server.learn.kernels.points import Layout, Points
 from margrave_server.learn.work import checkpoint, in_threads, thread_count
@@ -21,10 +21,11 @@ R = TypeVar("R")
 BLOCK = lane_count(np.float32)
 _TILE_BYTES = 1 << 19
 # In multiply-adds: less work does not repay waking a thread, and more would delay a cancel.
-_LEAST_WORK = 1 << 23
+_LEAST_WORK = 1 << 24
 _MOST_WORK = 1 << 30
-# The exponential costs about as much as this many columns.
+# What the exponential and a sparse entry cost, in dense columns.
 _FINISH_COST = 10
+_SPARSE_COST = 3
 
 
 def padded(count: int) -> int:
@@ -59,10 +60,14 @@ class Tiling:
         self.layout = Layout.suiting(centres, centred=self.formula.kind <= loops.GAUSSIAN)
         self.double = self.layout.place(centres)
         self.everyone = np.arange(centres.shape[0])
-        self.cost_per_value = len(self.double.values) // max(centres.shape[0], 1) + _FINISH_COST
+        entries = len(self.double.values) // max(centres.shape[0], 1)
+        self.cost_per_value = entries * (_SPARSE_COST if self.layout.sparse else 1) + _FINISH_COST
+
+    def points(self, dtype: DTypeLike) -> Points:
+        return self.double if dtype == np.float64 else self._single
 
     @cached_property
-    def single(self) -> Points:
+    def _single(self) -> Points:
         return self.double.in_single_precision()
 
     def in_blocks(self, count: int, work: Callable[[slice], R], most: int = 256) -> list[R]:
@@ -77,14 +82,14 @@ class Tiling:
         A tile is C-ordered, has spare columns up to a whole number of vectors, and is overwritten
         by the next.
         """
-        asked, centres = self.layout.place(queries), self.double
+        asked, centres = self.layout.place(queries), self.points(dtype)
         if dtype == np.float32:
-            asked, centres = asked.in_single_precision(), self.single
+            asked = asked.in_single_precision()
         everyone, scratch = np.arange(queries.shape[0]), Scratch.sized_for(asked)
         lanes = lane_count(dtype)
         columns = max(-(-len(everyone) // lanes), 1) * lanes
         height = max(_TILE_BYTES // (columns * centres.values.itemsize), 4 * loops.STRIP)
-        tile = np.empty((min(height, len(self.everyone)), columns), dtype)
+        tile = aligned_empty(min(height, len(self.everyone)) * columns, dtype).reshape(-1, columns)
         for first in range(0, len(self.everyone), height):
             checkpoint()
             used = self.everyone[first : first + height]

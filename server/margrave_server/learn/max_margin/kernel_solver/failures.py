@@ -1,0 +1,77 @@
+"""Why a fit has no answer, and what to do about it."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from margrave.errors import MargraveError, NotConverged, NotSeparable
+from margrave_server.learn.arrays import Indices
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.max_margin.kernel_solver.binary import Unsolved
+
+_NAMED_ROWS = 8
+# A row with less than this share of the largest coefficient is no part of a certificate.
+_NEGLIGIBLE = 1e-7
+
+
+def refuse_contradictions(examples: Examples) -> None:
+    """No kernel has a hard margin between two equal rows."""
+    rows, first_seen = examples.rows, dict[bytes, int]()
+    for position, label in enumerate(examples.labels):
+        if isinstance(rows, csr_array):
+            entries = slice(*rows.indptr[position : position + 2])
+            values, columns = rows.data[entries], rows.indices[entries]
+            key = values[values != 0].tobytes() + columns[values != 0].tobytes()
+        else:
+            key = (rows[position] + 0.0).tobytes()
+        first = first_seen.setdefault(key, position)
+        if examples.labels[first] != label:
+            twins = np.sort(examples.origins[[first, position]])
+            raise NotSeparable(
+                f"There is no hard margin: rows {twins[0]} and {twins[1]} are equal but have "
+                "different labels. Use a finite C.",
+                rows=twins,
+            )
+
+
+def explain(
+    failure: Unsolved, examples: Examples, members: Indices, kernel: Kernel, hard: bool
+) -> MargraveError:
+    first, second = (examples.classes[label] for label in np.unique(examples.labels[members]))
+    classes = f"classes {first!r:.40} and {second!r:.40}"
+    rescale = {
+        "rbf": "a larger gamma",
+        "poly": "scale=True, a smaller gamma or a lower degree",
+        "precomputed": "smaller kernel values",
+    }.get(kernel.name, "scale=True")
+    remedy = f"Use a {'finite' if hard else 'smaller'} C, or {rescale}."
+    sizes = np.abs(failure.coefficients)
+    if not failure.diverged:
+        if failure.tol < failure.noise:
+            remedy = f"Rounding alone is about {failure.noise:.1g}, so use a larger tol. {remedy}"
+        return NotConverged(
+            f"The fit of {classes} stopped improving at a violation of {failure.violation:.2g}, "
+            f"above the tolerance of {failure.tol:.2g}: the problem is too ill-conditioned. {remedy}"
+        )
+    if failure.norm_squared < -100 * failure.noise * sizes.sum():
+        return NotConverged(
+            f"The fit of {classes} has no optimum within reach, because the kernel matrix is not "
+            f"positive semi-definite. Use a {'finite' if hard else 'smaller'} C, or another kernel."
+        )
+    # Distinct rows always have a Gaussian margin, however thin.
+    if not hard or kernel.name == "rbf":
+        return NotConverged(
+            f"The fit of {classes} needs multipliers so large that float64 cannot resolve its "
+            f"decisions. {remedy}"
+        )
+    # The dual objective never falls below 0, so ‖w‖² ≤ 2Σ|β|. The convex combinations 2|β|/Σ|β| of
+    # the two classes are then within √(8/Σ|β|) of each other, which is now down to rounding.
+    rows = np.sort(examples.origins[members[sizes > _NEGLIGIBLE * sizes.max()]])
+    named = ", ".join(map(str, rows[:_NAMED_ROWS]))
+    if len(rows) > _NAMED_ROWS:
+        named += f" and {len(rows) - _NAMED_ROWS} more"
+    return NotSeparable(
+        f"There is no hard margin: to within rounding, the convex hulls of {classes} meet in the "
+        f"kernel's feature space, in a combination of rows {named}. Use a finite C.",
+        rows=rows,
+    )

@@ -1,0 +1,173 @@
+"""An active-set method for working sets on which pair steps crawl: a huge C, a low-rank kernel.
+
+A basis of coefficients is kept at their joint optimum, where their gradients are equal. The worst
+violator moves, and the basis with it, until it reaches its own optimum and joins the basis or until
+some coefficient meets a bound. Conditioning does not slow this down.
+
+On directions that sum to zero, K and K + ρ have the same curvature, and the second has a Cholesky
+factor L wherever the basis is affinely independent. With l = L⁻¹(K_Bj + ρ) and v = L⁻¹1, a unit
+rise in coefficient j moves the basis by −L⁻ᵀ(l + μv), where μ = (1 − v·l) / v·v.
+"""
+
+import math
+
+import numpy as np
+from numba import float64, int64
+
+from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.compiled import compiled, reads, subroutine, writes
+from margrave_server.learn.work import checkpoint
+
+# Multiply-adds between checkpoints.
+_BATCH_WORK = 1 << 26
+_PIVOTS_PER_ROW = 20
+_RESOLUTION = 1e-14
+_FINISHED = -1
+
+
+def optimise_by_pivots(
+    gram: Floats, gradient: Floats, coefficients: Floats, lower: Floats, upper: Floats, goal: float
+) -> None:
+    """Move `coefficients` until the violation is at most `goal`, or the pivots run out."""
+    count = len(gradient)
+    first = np.argmax(np.minimum(coefficients - lower, upper - coefficients))
+    shift = 2 * abs(gram[first, first]) or 1.0
+    basis, factor = np.full(count, first), np.empty((count, count))
+    factor[0, 0] = math.sqrt(gram[first, first] + shift)
+    gradient, work = gradient.copy(), np.zeros((4, count))
+    size, batch = 1, max(_BATCH_WORK // count**2, 1)
+    for _ in range(0, _PIVOTS_PER_ROW * count, batch):
+        checkpoint()
+        size = _pivot(
+            gram, gradient, coefficients, lower, upper, basis, factor, work, shift, goal, size,
+            min(batch, _PIVOTS_PER_ROW * count),
+        )  # fmt: skip
+        if size == _FINISHED:
+            return
+
+
+@subroutine
+def _dot(left: Floats, right: Floats, count: int) -> float:
+    total = 0.0
+    for k in range(count):
+        total += left[k] * right[k]
+    return total
+
+
+@subroutine
+def _subtract(target: Floats, source: Floats, times: float, count: int) -> None:
+    for k in range(count):
+        target[k] -= times * source[k]
+
+
+@subroutine
+def _remove(
+    factor: Floats, basis: Indices, size: int, place: int, cos: Floats, sin: Floats
+) -> None:
+    """Close the gap in the factor's rows, and rotate its columns back into a triangle."""
+    for row in range(place, size - 1):
+        basis[row] = basis[row + 1]
+        for k in range(place):
+            factor[row, k] = factor[row + 1, k]
+        carried = factor[row + 1, place]
+        for k in range(place, row):
+            following = factor[row + 1, k + 1]
+            factor[row, k] = cos[k] * carried + sin[k] * following
+            carried = cos[k] * following - sin[k] * carried
+        factor[row, row] = math.hypot(carried, factor[row + 1, row + 1])
+        cos[row], sin[row] = carried / factor[row, row], factor[row + 1, row + 1] / factor[row, row]
+
+
+@subroutine
+def _worst(
+    gradient: Floats, coefficients: Floats, lower: Floats, upper: Floats, level: float
+) -> int:
+    worst, most = 0, -1.0
+    for k in range(len(gradient)):
+        excess = gradient[k] - level
+        movable = coefficients[k] < upper[k] if excess > 0 else coefficients[k] > lower[k]
+        if movable and abs(excess) > most:
+            worst, most = k, abs(excess)
+    return worst
+
+
+@compiled(
+    [
+        reads(float64, 2),
+        *[writes(float64)] * 2,
+        *[reads(float64)] * 2,
+        writes(int64),
+        *[writes(float64, 2)] * 2,
+        *[float64] * 2,
+        *[int64] * 2,
+    ]
+)
+def _pivot(
+    gram: Floats,
+    gradient: Floats,
+    coefficients: Floats,
+    lower: Floats,
+    upper: Floats,
+    basis: Indices,
+    factor: Floats,
+    work: Floats,
+    shift: float,
+    goal: float,
+    size: int,
+    pivots: int,
+) -> int:
+    """Returns the size of the basis."""
+    column, ones, direction, spare = work[0], work[1], work[2], work[3]
+    for _ in range(pivots):
+        j = _worst(gradient, coefficients, lower, upper, gradient[basis[0]])
+        excess = gradient[j] - gradient[basis[0]]
+        sign = 1.0 if excess > 0 else -1.0
+        end = upper[j] if excess > 0 else lower[j]
+        if not abs(excess) > goal / 2 or coefficients[j] == end:
+            return _FINISHED
+        for row in range(size):
+            if basis[row] == j:
+                # Rounding has parted the basis's gradients by more than any violation that is left.
+                return _FINISHED
+            entry = gram[j, basis[row]] + shift
+            column[row] = (entry - _dot(factor[row], column, row)) / factor[row, row]
+            ones[row] = (1 - _dot(factor[row], ones, row)) / factor[row, row]
+        weight = _dot(ones, ones, size)
+        balance = (1 - _dot(ones, column, size)) / weight
+        for row in range(size):
+            direction[row] = -sign * (column[row] + balance * ones[row])
+        for row in range(size - 1, -1, -1):
+            direction[row] /= factor[row, row]
+            _subtract(direction, factor[row], direction[row], row)
+
+        residual = gram[j, j] + shift - _dot(column, column, size)
+        noise = _RESOLUTION * (abs(gram[j, j]) + shift)
+        step = abs(excess) / max(residual + balance * balance * weight, noise)
+        room, blocking = abs(end - coefficients[j]), -1
+        step = min(step, room)
+        for row in range(size):
+            k = basis[row]
+            bound = upper[k] if direction[row] > 0 else lower[k]
+            if abs(direction[row]) * step > abs(bound - coefficients[k]):
+                step, blocking = abs((bound - coefficients[k]) / direction[row]), row
+
+        coefficients[j] = end if step == room else coefficients[j] + sign * step
+        _subtract(gradient, gram[j], sign * step, len(gradient))
+        for row in range(size):
+            k, move = basis[row], direction[row] * step
+            coefficients[k] = min(max(coefficients[k] + move, lower[k]), upper[k])
+            if row == blocking:
+                coefficients[k] = upper[k] if direction[row] > 0 else lower[k]
+            _subtract(gradient, gram[k], move, len(gradient))
+
+        if blocking >= 0 and size == 1:
+            basis[0], factor[0, 0] = j, math.sqrt(max(gram[j, j] + shift, noise))
+        elif blocking >= 0:
+            _remove(factor, basis, size, blocking, direction, spare)
+            size -= 1
+        elif step < room and residual > noise:
+            for row in range(size):
+                factor[size, row] = column[row]
+            basis[size], factor[size, size] = j, math.sqrt(residual)
+            size += 1
+    return size

@@ -1,0 +1,80 @@
+"""Which variables to work on next, and which to set aside."""
+
+import numpy as np
+from numba import boolean, float64, int64
+from numpy.typing import NDArray
+
+from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.compiled import compiled, reads, writes
+from margrave_server.learn.max_margin.kernel_solver.dual import Dual
+
+_BUCKETS = 512
+
+
+def working_set(dual: Dual, kept: Indices, fresh: int, top: float, bottom: float) -> Indices:
+    """Up to `fresh` of the worst violators, half on each side, followed by `kept`.
+
+    Rows that are close to violating fill up the number, since they tend to be next.
+    """
+    chosen, taken = np.empty(fresh + len(kept), np.int64), np.zeros(len(dual), np.bool_)
+    taken[kept] = True
+    counts, span, count = np.empty(_BUCKETS + 1, np.int64), 2 * (top - bottom), 0
+    for ends, best, reach, stop in (
+        (dual.upper, top, span, fresh // 2),
+        (dual.lower, bottom, -span, fresh),
+    ):
+        count += _pick(
+            dual.gradient, dual.coefficients, ends, taken, best, reach, counts, chosen[count:stop]
+        )
+    chosen[count : count + len(kept)] = kept
+    return chosen[: count + len(kept)]
+
+
+def unsettled(dual: Dual, top: float, bottom: float) -> NDArray[np.bool_]:
+    """False where a coefficient is at a bound, and its gradient presses it there by a margin."""
+    can_rise, can_fall = dual.coefficients < dual.upper, dual.coefficients > dual.lower
+    return (can_rise & (dual.gradient >= bottom)) | (can_fall & (dual.gradient <= top))
+
+
+@compiled(
+    [*[reads(float64)] * 3, writes(boolean), float64, float64, writes(int64), writes(int64)],
+    exact=True,
+)
+def _pick(
+    gradient: Floats,
+    coefficients: Floats,
+    ends: Floats,
+    taken: NDArray[np.bool_],
+    best: float,
+    reach: float,
+    counts: Indices,
+    chosen: Indices,
+) -> int:
+    """Fill `chosen` with movable rows whose gradients are nearest `best`, within `reach` of it.
+
+    A histogram finds the cut in linear time. Ties at the cut are taken at even steps, because
+    neighbouring rows are often alike.
+    """
+    scale = _BUCKETS / reach
+    for bucket in range(_BUCKETS + 1):
+        counts[bucket] = 0
+    for k in range(len(gradient)):
+        depth = (best - gradient[k]) * scale
+        movable = (coefficients[k] != ends[k]) & (not taken[k]) & (depth < _BUCKETS)
+        counts[np.uint64(depth if movable else _BUCKETS)] += 1
+    cut, wanted = 0, len(chosen)
+    while cut < _BUCKETS - 1 and counts[cut] < wanted:
+        wanted -= counts[cut]
+        cut += 1
+    count = credit = 0
+    for k in range(len(gradient)):
+        depth = (best - gradient[k]) * scale
+        if (coefficients[k] != ends[k]) & (not taken[k]) & (depth < cut + 1):
+            if depth >= cut:
+                credit += wanted
+                if credit < counts[cut]:
+                    continue
+                credit -= counts[cut]
+            chosen[count], taken[k] = k, True
+            count += 1
+    return count
