@@ -13,7 +13,7 @@ import numpy as np
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.folds import groups_per_class, leaving_groups, split_groups
 from margrave_server.learn.max_margin.coupling import class_scores
-from margrave_server.learn.max_margin.model import Surface, exact_decisions, row_blocks
+from margrave_server.learn.max_margin.model import Surface, row_blocks
 from margrave_server.learn.max_margin.platt import fit_sharpness, fit_sigmoids
 from margrave_server.learn.max_margin.problem import Problem
 from margrave_server.learn.max_margin.solution import PairSolution
@@ -71,7 +71,7 @@ def _decisions(
 ) -> Iterator[tuple[Indices, Floats]]:
     for surface, judged in judges:
         for block, part in row_blocks(rows[judged], len(surface.biases)):
-            yield judged[block], exact_decisions(surface, part)
+            yield judged[block], surface.pair_decisions(part, exact=True)
 
 
 def _rescaled(solution: PairSolution, slope: float, offset: float) -> PairSolution:

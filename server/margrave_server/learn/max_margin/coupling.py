@@ -10,7 +10,7 @@ from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.contract import Answers
 from margrave_server.learn.voting import count_classes
 
-# Scores this close would round to one probability, so they count as equal in every output.
+# Scores closer than this could round to one probability, and so disagree with the label.
 _TIE = 1e-12
 
 
@@ -28,7 +28,8 @@ def class_scores(pair_log_odds: Floats) -> Floats:
 def couple(pair_log_odds: Floats, sharpness: float) -> Answers:
     """Probabilities in proportion to exp(sharpness × score), and decisions log(p / (1 − p))."""
     if pair_log_odds.shape[1] == 1:
-        decisions = np.where(np.abs(pair_log_odds[:, 0]) > _TIE, pair_log_odds[:, 0], 0.0)
+        decisions = pair_log_odds[:, 0]
+        decisions = np.where(decisions > 0, np.maximum(decisions, _TIE), decisions)
         probabilities = np.exp(-np.logaddexp(0.0, np.multiply.outer(decisions, (1.0, -1.0))))
         return Answers((decisions > 0).astype(np.int64), decisions, probabilities)
 

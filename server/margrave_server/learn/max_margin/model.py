@@ -32,8 +32,8 @@ class MaxMarginClassifier:
     """
 
     surface: Surface
-    support: np.ndarray
-    dual_coef: np.ndarray
+    support: Indices
+    dual_coef: Floats
     sharpness: float | None = None
 
     def __post_init__(self) -> None:
@@ -72,11 +72,10 @@ class MaxMarginClassifier:
         return Weights(coef, float(self.surface.biases[0]), self.support, self.dual_coef)
 
     def _answer(self, rows: Rows, wanted: Output) -> Answers:
-        calibrated = self.sharpness is not None
-        if not wanted and isinstance(self.surface, KernelExpansion):
-            if not calibrated or self.class_count == 2:
-                return Answers(_labels_from_signs(self.surface, rows))
-        pair_decisions = exact_decisions(self.surface, rows)
+        signs_decide = self.sharpness is None or len(self.surface.biases) == 1
+        if not wanted and signs_decide:
+            return Answers(_labels_from_signs(self.surface, rows))
+        pair_decisions = self.surface.pair_decisions(rows, exact=True)
         if self.sharpness is None:
             answers = vote(pair_decisions)
         else:
@@ -88,7 +87,7 @@ class MaxMarginClassifier:
         )
 
 
-def _labels_from_signs(surface: KernelExpansion, rows: Rows) -> Indices:
+def _labels_from_signs(surface: Surface, rows: Rows) -> Indices:
     """Float32 gets every pair's sign right, so only the rows with tied votes need float64."""
     answers = vote(surface.pair_decisions(rows))
     assert answers.decisions is not None
@@ -97,12 +96,6 @@ def _labels_from_signs(surface: KernelExpansion, rows: Rows) -> Indices:
         if len(tied := np.flatnonzero(leaders.sum(axis=1) > 1)):
             answers.labels[tied] = vote(surface.pair_decisions(rows[tied], exact=True)).labels
     return answers.labels
-
-
-def exact_decisions(surface: Surface, rows: Rows) -> Floats:
-    if isinstance(surface, Planes):
-        return surface.pair_decisions(rows)
-    return surface.pair_decisions(rows, exact=True)
 
 
 def row_blocks(rows: Rows, pairs: int) -> Iterator[tuple[slice, Rows]]:

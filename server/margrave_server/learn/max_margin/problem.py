@@ -10,7 +10,7 @@ from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin import kernel_solver, linear_solver
 from margrave_server.learn.max_margin.model import Surface
 from margrave_server.learn.max_margin.solution import PairSolution
-from margrave_server.learn.planes import Planes
+from margrave_server.learn.planes import linear_surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,5 +39,5 @@ class Problem:
 
     def surface(self, solutions: Sequence[PairSolution]) -> Surface:
         if self.kernel.name == "linear":
-            return Planes.of(self.examples, solutions)
+            return linear_surface(self.examples, solutions)
         return KernelExpansion.of(self.kernel, self.examples, solutions)
