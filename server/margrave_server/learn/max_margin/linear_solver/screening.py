@@ -1,0 +1,67 @@
+"""Solve on the rows near the margin, add those that turn out to matter, and repeat."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.max_margin.linear_solver.hulls import HullsMeet
+from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess
+
+
+def solve_screened(
+    problem: Problem, chosen: Indices, multipliers: Floats, solve: Callable[[Problem], Point]
+) -> Point:
+    """Solve with only the `chosen` rows free, growing that set until no other row objects.
+
+    Each of the other rows has a multiplier of zero or its bound.
+    """
+    while True:
+        capped = multipliers > 0
+        capped[chosen] = False
+        groups = [np.flatnonzero(capped & (problem.signs == sign)) for sign in (-1, 1)]
+        groups = [group for group in groups if len(group)]
+        reduced = _reduce(problem, chosen, groups)
+        try:
+            found = solve(reduced)
+        except HullsMeet as meeting:
+            raise HullsMeet(chosen[meeting.rows]) from None
+        spread = np.zeros(len(problem))
+        spread[chosen] = found.multipliers[: len(chosen)]
+        for place, group in enumerate(groups, len(chosen)):
+            spread[group] = problem.bounds[group] * (
+                found.multipliers[place] / reduced.bounds[place]
+            )
+        point = assess(problem, found.plane, spread)
+
+        depths = point.depths.copy()
+        depths[chosen] = np.inf
+        if depths.min() >= -found.violation:
+            return point
+        chosen = np.union1d(chosen, shallowest(depths, len(chosen) // 2 + 1))
+
+
+def shallowest(depths: Floats, count: int) -> Indices:
+    """The positions of the `count` least depths, rising."""
+    if count >= len(depths):
+        return np.arange(len(depths))
+    return np.sort(np.argpartition(depths, count)[:count])
+
+
+def _reduce(problem: Problem, chosen: Indices, groups: list[Indices]) -> Problem:
+    """The chosen rows, and each group's mean. Its hinge is the group's while all have slack."""
+    reduced = problem.take(chosen)
+    if not groups:
+        return reduced
+    totals = [problem.bounds[group].sum() for group in groups]
+    shares = np.zeros((len(groups), len(problem)))
+    for line, group, total in zip(shares, groups, totals, strict=True):
+        line[group] = problem.bounds[group] / total
+    means = shares @ problem.rows
+    dense = isinstance(reduced.rows, np.ndarray)
+    return Problem(
+        np.vstack([reduced.rows, means]) if dense else vstack([reduced.rows, csr_array(means)]),
+        np.append(reduced.signs, [problem.signs[group[0]] for group in groups]),
+        np.append(reduced.bounds, totals),
+    )

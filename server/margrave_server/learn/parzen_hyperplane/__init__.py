@@ -1,0 +1,1 @@
+"""The hyperplane with the least error under the Parzen density."""

@@ -1,0 +1,47 @@
+"""A fitted Parzen hyperplane."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from margrave.results.model import Weights
+from margrave_server.learn.arrays import Rows
+from margrave_server.learn.contract import Answers, Output
+from margrave_server.learn.kernels.expansion import KernelExpansion
+from margrave_server.learn.planes import Planes
+from margrave_server.learn.voting import count_classes, vote
+
+
+@dataclass(frozen=True, eq=False)
+class ParzenHyperplaneClassifier:
+    """One plane for each pair of classes, with ‖w‖ = 1, so a pair's decision is a distance."""
+
+    surface: Planes | KernelExpansion
+
+    def __post_init__(self) -> None:
+        count_classes(len(self.surface.biases))
+
+    @property
+    def width(self) -> int:
+        return self.surface.width
+
+    @property
+    def class_count(self) -> int:
+        return count_classes(len(self.surface.biases))
+
+    @property
+    def outputs(self) -> Output:
+        return Output.DECISIONS
+
+    @property
+    def cost_per_row(self) -> int:
+        return self.surface.cost_per_row
+
+    def predict(self, rows: Rows, wanted: Output) -> Answers:
+        return vote(self.surface.pair_decisions(rows, exact=Output.DECISIONS in wanted))
+
+    def weights(self) -> Weights | None:
+        if self.class_count > 2 or not isinstance(self.surface, Planes):
+            return None
+        bias = float(self.surface.biases[0])
+        return Weights(self.surface.plane(0), bias, np.empty(0, np.int64), np.empty(0))

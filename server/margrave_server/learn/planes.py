@@ -1,0 +1,90 @@
+"""Linear decision functions, one for each pair of classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numba import float64
+
+from margrave_server.learn.arrays import Floats, Rows, require_array
+from margrave_server.learn.compiled import compiled, reads, writes
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.kernels.expansion import KernelExpansion
+from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.max_margin.solution import PairSolution
+from margrave_server.learn.work import in_threads
+
+_MULTIPLIES_PER_TASK = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """f(x) = x · normals + biases.
+
+    Attributes:
+        normals: (d, pairs), so that a sparse row reads whole lines of it.
+        biases: (pairs,).
+    """
+
+    normals: Floats
+    biases: Floats
+
+    def __post_init__(self) -> None:
+        require_array("biases", self.biases, np.float64, None)
+        require_array("normals", self.normals, np.float64, None, len(self.biases))
+
+    @property
+    def width(self) -> int:
+        return len(self.normals)
+
+    @property
+    def cost_per_row(self) -> int:
+        return self.normals.size
+
+    def plane(self, pair: int) -> Floats:
+        """(d,) one pair's w."""
+        return self.normals[:, pair].copy()
+
+    def pair_decisions(self, rows: Rows, exact: bool = False) -> Floats:
+        """(n, pairs), always `exact`: without BLAS, rounding does not depend on the batch."""
+        if not isinstance(rows, np.ndarray):
+            return np.asarray(rows @ self.normals + self.biases)
+        decisions = np.empty((len(rows), len(self.biases)))
+        step = _MULTIPLIES_PER_TASK // max(self.cost_per_row, 1) + 1
+
+        def decide(at: int) -> None:
+            _decide(rows[at : at + step], self.normals, self.biases, decisions[at : at + step])
+
+        if len(rows) <= step:
+            decide(0)
+        else:
+            in_threads(decide, range(0, len(rows), step))
+        return decisions
+
+
+def linear_surface(
+    examples: Examples, solutions: Sequence[PairSolution]
+) -> Planes | KernelExpansion:
+    """The solutions' planes, or their support vectors if they came without."""
+    normals = [solution.plane for solution in solutions if solution.plane is not None]
+    if len(normals) < len(solutions):
+        return KernelExpansion.of(Kernel("linear"), examples, solutions)
+    return Planes(np.stack(normals, axis=1), np.array([solution.bias for solution in solutions]))
+
+
+@compiled([reads(float64, 2), reads(float64, 2), reads(float64), writes(float64, 2)], serving=True)
+def _decide(rows: Floats, normals: Floats, biases: Floats, decisions: Floats) -> None:
+    width, pairs = normals.shape
+    for row in range(len(rows)):
+        if pairs == 1:
+            total = 0.0
+            for column in range(width):
+                total += rows[row, column] * normals[column, 0]
+            decisions[row, 0] = total + biases[0]
+        else:
+            for pair in range(pairs):
+                decisions[row, pair] = biases[pair]
+            for column in range(width):
+                value = rows[row, column]
+                for pair in range(pairs):
+                    decisions[row, pair] += value * normals[column, pair]
