@@ -27,6 +27,11 @@ def pack(values: NDArray[Any]) -> tuple[pb.DataType.ValueType, bytes]:
     return data_type, values.astype(DTYPES[data_type], copy=False).tobytes()
 
 
+def packed_size(values: NDArray[Any]) -> int:
+    """The bytes that `pack` gives for each value."""
+    return values.itemsize if values.dtype in _DATA_TYPES else 8
+
+
 def unpack(what: str, data: bytes, data_type: int) -> NDArray[Any]:
     """A read-only view of packed values."""
     dtype = DTYPES.get(data_type)

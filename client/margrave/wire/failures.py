@@ -50,6 +50,11 @@ def to_status(error: errors.MargraveError) -> tuple[StatusCode, str, Trailers]:
     return code, message, trailers
 
 
+def is_from_server(trailers: Iterable[tuple[str, str | bytes]]) -> bool:
+    """Whether Margrave gave this status, and not gRPC or a proxy on the way."""
+    return _DETAIL_KEY in dict(trailers)
+
+
 def from_status(
     code: StatusCode, message: str, trailers: Iterable[tuple[str, str | bytes]]
 ) -> errors.MargraveError:

@@ -1,5 +1,6 @@
 """Result records. A dataclass has the fields of its message, so one walk converts them all."""
 
+import reprlib
 from dataclasses import fields
 from functools import cache
 from types import NoneType, UnionType
@@ -8,6 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 from google.protobuf.message import Message
 
+from margrave.errors import InvalidInput
 from margrave.v1.spec_pb2 import Spec
 from margrave.v1.table_pb2 import Labels, Matrix
 from margrave.wire.arrays import read_matrix, write_matrix
@@ -16,6 +18,18 @@ from margrave.wire.specs import read_spec, write_spec
 
 M = TypeVar("M", bound=Message)
 R = TypeVar("R")
+
+
+def build(message_type: type[M], **values: Any) -> M:
+    """A message from a caller's arguments. One that does not fit its field is named."""
+    message = message_type()
+    for name, value in values.items():
+        try:
+            plain = value.item() if isinstance(value, np.generic) else value
+            message.MergeFrom(message_type(**{name: plain}))
+        except (TypeError, ValueError, AttributeError):
+            raise InvalidInput(f"{name} cannot be {reprlib.repr(value)}") from None
+    return message
 
 
 def write_record(message: M, record: Any) -> M:

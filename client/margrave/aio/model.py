@@ -1,0 +1,255 @@
+"""Handles on stored models. `margrave.model` documents their methods."""
+
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Iterable, Mapping
+from contextlib import aclosing
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave.calls.connection import Connection
+from margrave.calls.notices import describe_repairs, warn
+from margrave.calls.predictions import Question, predict_table, predict_tables
+from margrave.calls.progress import ProgressOption, listening
+from margrave.calls.uploads import upload
+from margrave.errors import InvalidInput
+from margrave.inputs.containers import is_large, read_grid
+from margrave.inputs.labelled import read_labelled
+from margrave.inputs.tables import Table, table_of
+from margrave.prediction import Prediction
+from margrave.results.evaluation import Evaluation
+from margrave.results.model import ModelInfo, Weights
+from margrave.results.progress import Progress
+from margrave.v1 import classifier_pb2 as pb
+from margrave.wire.records import build, read_record
+
+Floats = NDArray[np.float64]
+Batches = Iterable[Any] | AsyncIterable[Any]
+
+
+class BaseModel:
+    def __init__(self, connection: Connection, reference: str, info: ModelInfo) -> None:
+        self.name = info.name
+        self.reference = reference
+        self._connection = connection
+        self._last_info = info
+
+    def __repr__(self) -> str:
+        return f"<margrave model {self.reference!r} at {self._connection.endpoint.text!r}>"
+
+    async def describe(self) -> ModelInfo:
+        self._last_info = await describe(self._connection, self.reference)
+        return self._last_info
+
+    async def pin(self) -> "PinnedModel":
+        return PinnedModel(self._connection, await self.describe())
+
+    async def predict(
+        self, X: Any, *, progress: ProgressOption = False, timeout: float | None = None
+    ) -> NDArray[Any]:
+        return (await self._ask(X, (), progress, timeout)).labels
+
+    async def decision_function(
+        self, X: Any, *, progress: ProgressOption = False, timeout: float | None = None
+    ) -> Floats:
+        answer = await self._ask(X, (pb.OUTPUT_DECISIONS,), progress, timeout)
+        return cast(Floats, answer.decisions)
+
+    async def predict_proba(
+        self, X: Any, *, progress: ProgressOption = False, timeout: float | None = None
+    ) -> Floats:
+        answer = await self._ask(X, (pb.OUTPUT_PROBABILITIES,), progress, timeout)
+        return cast(Floats, answer.probabilities)
+
+    async def log_density(
+        self, X: Any, *, progress: ProgressOption = False, timeout: float | None = None
+    ) -> Floats:
+        answer = await self._ask(X, (pb.OUTPUT_LOG_DENSITIES,), progress, timeout)
+        return cast(Floats, answer.log_densities)
+
+    async def point_score(
+        self, X: Any, *, progress: ProgressOption = False, timeout: float | None = None
+    ) -> Floats:
+        answer = await self._ask(X, (pb.OUTPUT_POINT_SCORES,), progress, timeout)
+        return cast(Floats, answer.point_scores)
+
+    async def classify(
+        self,
+        X: Any,
+        *,
+        decisions: bool = False,
+        probabilities: bool = False,
+        progress: ProgressOption = False,
+        timeout: float | None = None,
+    ) -> Prediction:
+        return await self._ask(X, _outputs(decisions, probabilities), progress, timeout)
+
+    async def predict_batches(
+        self,
+        batches: Batches,
+        probabilities: bool = False,
+        *,
+        progress: ProgressOption = False,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[NDArray[Any]]:
+        answers = self.classify_batches(
+            batches, probabilities=probabilities, progress=progress, timeout=timeout
+        )
+        # A stream may never end, so its first repairs are told at once, and their total at the end.
+        gaps = unseen = 0
+        told: list[str] = []
+        async with aclosing(answers):
+            async for answer in answers:
+                gaps, unseen = gaps + answer.filled_gaps, unseen + answer.unseen_categories
+                if len(told) < len(repairs := describe_repairs(gaps, unseen)):
+                    warn(told := repairs)
+                yield cast(Floats, answer.probabilities) if probabilities else answer.labels
+        warn(f"in all, {total}" for total in describe_repairs(gaps, unseen) if total not in told)
+
+    async def classify_batches(
+        self,
+        batches: Batches,
+        *,
+        decisions: bool = False,
+        probabilities: bool = False,
+        progress: ProgressOption = False,
+        timeout: float | None = None,
+    ) -> AsyncGenerator[Prediction]:
+        if isinstance(batches, Mapping | str) or hasattr(batches, "columns"):
+            raise InvalidInput("batches must be an iterable of tables; for one table, use predict")
+        question = self._question(_outputs(decisions, probabilities))
+        with listening(progress) as listen:
+
+            def report(rows: int) -> None:
+                if progress:
+                    listen(Progress(f"predicted {rows:,} rows"))
+
+            async with (
+                aclosing(self._tables(batches)) as tables,
+                aclosing(
+                    predict_tables(self._connection, question, tables, timeout, report)
+                ) as answers,
+            ):
+                async for answer in answers:
+                    yield answer
+
+    async def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, timeout: float | None = None
+    ) -> float:
+        return (await self.evaluate(X, y, sample_weight, timeout=timeout)).accuracy
+
+    async def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        progress: ProgressOption = False,
+        timeout: float | None = None,
+    ) -> Evaluation:
+        data = await self._connection.offload(
+            lambda: read_labelled(X, y, sample_weight, model=self._last_info)
+        )
+        header = pb.ScoreHeader(evaluate=pb.EvaluateTask(model=self.reference))
+        (reply,) = await upload(self._connection, "Score", header, data, progress, timeout)
+        evaluation = read_record(reply.evaluation, Evaluation)
+        warn(evaluation.warnings)
+        return evaluation
+
+    async def weights(self) -> Weights:
+        reply = await self._connection.unary(
+            "GetWeights", pb.GetWeightsRequest(model=self.reference)
+        )
+        return read_record(reply.weights, Weights)
+
+    @property
+    async def coef(self) -> Floats:
+        if (coef := (await self.weights()).coef) is None:
+            raise InvalidInput("only a linear model has coef; see support and dual_coef")
+        return coef
+
+    @property
+    async def intercept(self) -> float:
+        return (await self.weights()).intercept
+
+    @property
+    async def support(self) -> NDArray[np.int64]:
+        return (await self.weights()).support
+
+    @property
+    async def dual_coef(self) -> Floats:
+        return (await self.weights()).dual_coef
+
+    async def _ask(
+        self,
+        X: Any,
+        outputs: tuple[pb.Output.ValueType, ...],
+        progress: ProgressOption,
+        timeout: float | None,
+    ) -> Prediction:
+        table, question = await self._table(X), self._question(outputs)
+        if progress:
+            with listening(progress) as listen:
+                answer = await predict_table(self._connection, question, table, timeout, listen)
+        else:
+            answer = await predict_table(self._connection, question, table, timeout, None)
+        if answer.filled_gaps or answer.unseen_categories:
+            warn(describe_repairs(answer.filled_gaps, answer.unseen_categories))
+        return answer
+
+    def _question(self, outputs: tuple[pb.Output.ValueType, ...]) -> Question:
+        revision = self._connection.revisions.get(self.name, 0)
+        return Question(self.reference, revision, outputs, len(self._last_info.classes))
+
+    async def _table(self, X: Any) -> Table:
+        def read() -> Table:
+            return table_of(read_grid(X, self._last_info.columns), model=self._last_info)
+
+        return await self._connection.offload(read) if is_large(X) else read()
+
+    async def _tables(self, batches: Batches) -> AsyncGenerator[Table]:
+        if isinstance(batches, Iterable):
+            for batch in batches:
+                yield await self._table(batch)
+        else:
+            async for batch in batches:
+                yield await self._table(batch)
+
+
+class Model(BaseModel):
+    """Follows its reference on each call, so `info`, `version` and `classes` are awaited too."""
+
+    @property
+    def info(self) -> Awaitable[ModelInfo]:
+        return self.describe()
+
+    @property
+    async def version(self) -> int:
+        return (await self.describe()).version
+
+    @property
+    async def classes(self) -> NDArray[Any]:
+        return np.array((await self.describe()).classes)
+
+
+class PinnedModel(BaseModel):
+    """One version, which never changes, so `info`, `version` and `classes` need no call."""
+
+    def __init__(self, connection: Connection, info: ModelInfo) -> None:
+        super().__init__(connection, f"{info.name}@{info.version}", info)
+        self.info = info
+        self.version = info.version
+        self.classes = np.array(info.classes)
+
+    async def describe(self) -> ModelInfo:
+        return self.info
+
+
+async def describe(connection: Connection, reference: str) -> ModelInfo:
+    reply = await connection.unary("GetModel", build(pb.GetModelRequest, model=reference))
+    return read_record(reply.model, ModelInfo)
+
+
+def _outputs(decisions: bool, probabilities: bool) -> tuple[pb.Output.ValueType, ...]:
+    asked = (pb.OUTPUT_DECISIONS, decisions), (pb.OUTPUT_PROBABILITIES, probabilities)
+    return tuple(output for output, is_asked in asked if is_asked)

@@ -1,0 +1,108 @@
+"""The blocking transport. Its coroutines never suspend, so they run without an event loop."""
+
+import threading
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+import grpc
+
+from margrave.addresses import Address
+from margrave.calls.endpoint import Endpoint
+from margrave.calls.transport import Methods
+
+R = TypeVar("R")
+
+
+def run(call: Coroutine[Any, Any, R]) -> R:
+    try:
+        call.send(None)
+    except StopIteration as finished:
+        result: R = finished.value
+        return result
+    call.close()
+    raise TypeError("the blocking client cannot wait for asyncio input; use margrave.aio")
+
+
+def iterate(results: AsyncGenerator[R]) -> Generator[R]:
+    try:
+        while True:
+            try:
+                result = run(results.asend(None))
+            except StopAsyncIteration:
+                return
+            yield result
+    finally:
+        run(results.aclose())
+
+
+class BlockingChannel:
+    def __init__(self, endpoint: Endpoint, address: Address) -> None:
+        self._channel = endpoint.open_channel(grpc, address)
+        self._methods = Methods(self._channel)
+        self._metadata = endpoint.metadata
+
+    async def unary(self, method: str, request: Any, timeout: float | None) -> Any:
+        return self._methods[method](request, timeout, self._metadata)
+
+    def stream(self, method: str, timeout: float | None) -> "_Stream":
+        return _Stream(lambda requests: self._methods[method](requests, timeout, self._metadata))
+
+    async def close(self) -> None:
+        self._channel.close()
+
+    @staticmethod
+    async def sleep(seconds: float) -> None:
+        time.sleep(seconds)
+
+    @staticmethod
+    async def offload(work: Callable[[], R]) -> R:
+        return work()
+
+
+class _Stream:
+    """gRPC draws the requests in a thread of its own. Another reads, so a wait can time out."""
+
+    def __init__(self, start: Callable[[Iterator[Any]], Any]) -> None:
+        self._outbox: SimpleQueue[Iterable[Any] | None] = SimpleQueue()
+        self._inbox: SimpleQueue[Any] = SimpleQueue()
+        self._call = start(self._requests())
+        threading.Thread(target=self._read, name="margrave-replies", daemon=True).start()
+
+    def _requests(self) -> Iterator[Any]:
+        try:
+            while (requests := self._outbox.get()) is not None:
+                yield from requests
+        except Exception as error:
+            self._inbox.put(error)
+
+    def _read(self) -> None:
+        try:
+            for reply in self._call:
+                self._inbox.put(reply)
+            self._inbox.put(None)
+        except Exception as error:
+            self._inbox.put(error)
+
+    def send(self, requests: Iterable[Any]) -> None:
+        self._outbox.put(requests)
+
+    def end(self) -> None:
+        self._outbox.put(None)
+
+    async def receive(self, timeout: float | None = None) -> Any:
+        try:
+            reply = self._inbox.get(timeout=timeout)
+        except Empty:
+            raise TimeoutError from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def has_reply(self) -> bool:
+        return not self._inbox.empty()
+
+    def cancel(self) -> None:
+        self._call.cancel()
+        self.end()

@@ -1,0 +1,100 @@
+"""The asyncio transport."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import grpc
+
+from margrave.addresses import Address
+from margrave.calls.endpoint import Endpoint
+from margrave.calls.transport import Methods
+
+R = TypeVar("R")
+
+
+class AsyncioChannel:
+    """A gRPC channel belongs to one event loop, so it is opened by the first call in each."""
+
+    def __init__(self, endpoint: Endpoint, address: Address) -> None:
+        self._open = lambda: endpoint.open_channel(grpc.aio, address)
+        self._metadata = endpoint.metadata
+        self._opened: dict[asyncio.AbstractEventLoop, tuple[Any, Methods]] = {}
+
+    def _method(self, name: str) -> Any:
+        loop = asyncio.get_running_loop()
+        if loop not in self._opened:
+            self._opened = {old: both for old, both in self._opened.items() if not old.is_closed()}
+            channel = self._open()
+            self._opened[loop] = channel, Methods(channel)
+        return self._opened[loop][1][name]
+
+    async def unary(self, method: str, request: Any, timeout: float | None) -> Any:
+        return await self._method(method)(request, timeout=timeout, metadata=self._metadata)
+
+    def stream(self, method: str, timeout: float | None) -> "_Stream":
+        return _Stream(self._method(method)(timeout=timeout, metadata=self._metadata))
+
+    async def close(self) -> None:
+        if opened := self._opened.pop(asyncio.get_running_loop(), None):
+            await opened[0].close()
+
+    @staticmethod
+    async def sleep(seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    @staticmethod
+    async def offload(work: Callable[[], R]) -> R:
+        return await asyncio.to_thread(work)
+
+
+class _Stream:
+    def __init__(self, call: Any) -> None:
+        self._call = call
+        self._outbox: asyncio.Queue[Iterable[Any] | None] = asyncio.Queue()
+        self._inbox: asyncio.Queue[Any] = asyncio.Queue()
+        self._tasks = asyncio.create_task(self._write()), asyncio.create_task(self._read())
+
+    async def _write(self) -> None:
+        try:
+            while (requests := await self._outbox.get()) is not None:
+                for request in requests:
+                    await self._call.write(request)
+            await self._call.done_writing()
+        except (grpc.RpcError, asyncio.InvalidStateError):
+            # The call has ended, and the reader learns why.
+            pass
+        except Exception as error:
+            self._inbox.put_nowait(error)
+
+    async def _read(self) -> None:
+        try:
+            async for reply in self._call:
+                self._inbox.put_nowait(reply)
+            self._inbox.put_nowait(None)
+        except asyncio.CancelledError:
+            # This is how gRPC tells of a channel that was closed under the call.
+            self._inbox.put_nowait(ValueError("the channel is closed"))
+        except Exception as error:
+            self._inbox.put_nowait(error)
+
+    def send(self, requests: Iterable[Any]) -> None:
+        self._outbox.put_nowait(requests)
+
+    def end(self) -> None:
+        self._outbox.put_nowait(None)
+
+    async def receive(self, timeout: float | None = None) -> Any:
+        async with asyncio.timeout(timeout):
+            reply = await self._inbox.get()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def has_reply(self) -> bool:
+        return not self._inbox.empty()
+
+    def cancel(self) -> None:
+        self._call.cancel()
+        for task in self._tasks:
+            task.cancel()

@@ -1,0 +1,126 @@
+"""Where a server is, and how to speak to it."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import grpc
+
+from margrave.addresses import Address, parse_address
+from margrave.defaults import DEFAULT_TIMEOUT, default_server, default_token
+from margrave.errors import InvalidInput
+
+# A PEM file's path, or its contents.
+Pem: TypeAlias = str | os.PathLike[str] | bytes
+
+_OPTIONS = {
+    "grpc.max_receive_message_length": -1,
+    "grpc.service_config": json.dumps({"loadBalancingConfig": [{"round_robin": {}}]}),
+    "grpc.dns_min_time_between_resolutions_ms": 1000,
+    # gRPC's own retries skip large requests and cannot resume a stream, so the SDK has its own.
+    "grpc.enable_retries": 0,
+    "grpc.initial_reconnect_backoff_ms": 100,
+    "grpc.max_reconnect_backoff_ms": 1000,
+    # In spite of its name, this is how long one attempt to connect may take.
+    "grpc.min_reconnect_backoff_ms": 3000,
+    # Otherwise a new client inherits the back-off of earlier ones in this process.
+    "grpc.use_local_subchannel_pool": 1,
+    "grpc.keepalive_time_ms": 10_000,
+    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.ping_timeout_ms": 20_000,
+    "grpc.http2.max_pings_without_data": 0,
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    addresses: tuple[Address, ...]
+    token: str = field(repr=False)
+    tls: bool
+    ca: Pem | None
+    cert: Pem | None
+    key: Pem | None = field(repr=False)
+    allow_cleartext_token: bool
+    timeout: float | None
+
+    @classmethod
+    def of(
+        cls,
+        address: str | Iterable[str] | None = None,
+        token: str | None = None,
+        tls: bool = False,
+        ca: Pem | None = None,
+        cert: Pem | None = None,
+        key: Pem | None = None,
+        allow_cleartext_token: bool = False,
+        timeout: float | None = DEFAULT_TIMEOUT,
+    ) -> "Endpoint":
+        """Apply the defaults to `connect`'s arguments."""
+        texts = default_server() if address is None else address
+        if isinstance(texts, str):
+            texts = [texts] if texts.startswith("unix:") else texts.split(",")
+        addresses = tuple(parse_address(text.strip()) for text in texts)
+        token = ((default_token() if token is None else token) or "").strip()
+        tls = bool(tls or ca or cert or any(each.asks_for_tls for each in addresses))
+        return cls(addresses, token, tls, ca, cert, key, allow_cleartext_token, timeout)
+
+    def __post_init__(self) -> None:
+        if not self.addresses:
+            raise InvalidInput("the list of server addresses is empty")
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise InvalidInput("a token must be printable ASCII")
+        if (self.cert is None) != (self.key is None):
+            raise InvalidInput("mutual TLS needs both cert and key")
+        remote = [address.text for address in self.addresses if not address.is_local]
+        if self.token and remote and not (self.tls or self.allow_cleartext_token):
+            raise InvalidInput(
+                f"the token would travel to {remote[0]!r} in clear text; "
+                "pass tls=True, or allow_cleartext_token=True on a network that you trust"
+            )
+
+    @property
+    def text(self) -> str:
+        return ",".join(address.text for address in self.addresses)
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...] | None:
+        return (("authorization", f"Bearer {self.token}"),) if self.token else None
+
+    def without_secrets(self) -> "Endpoint":
+        """A private key's path is no secret, but its contents are."""
+        if _contents(self.key):
+            return replace(self, token="", cert=None, key=None)
+        return replace(self, token="")
+
+    def with_default_token(self) -> "Endpoint":
+        return replace(self, token=(default_token() or "").strip())
+
+    def open_channel(self, api: Any, address: Address) -> Any:
+        """`api` is `grpc` or `grpc.aio`. Nothing is sent before the first call."""
+        # A proxy named in the environment would otherwise capture loopback too.
+        options = [*_OPTIONS.items(), ("grpc.enable_http_proxy", int(not address.is_local))]
+        if not self.tls:
+            return api.insecure_channel(address.target, options)
+        pems = _read("ca", self.ca), _read("key", self.key), _read("cert", self.cert)
+        return api.secure_channel(address.target, grpc.ssl_channel_credentials(*pems), options)
+
+
+def _contents(pem: Pem | None) -> bytes | None:
+    if isinstance(pem, str) and "-----BEGIN" in pem:
+        return pem.encode()
+    return pem if isinstance(pem, bytes) else None
+
+
+def _read(role: str, pem: Pem | None) -> bytes | None:
+    if pem is None or isinstance(pem, bytes) or _contents(pem):
+        return _contents(pem)
+    try:
+        contents = Path(pem).read_bytes()
+    except OSError as error:
+        raise InvalidInput(f"{role} cannot be read from {str(pem)!r}: {error.strerror}") from None
+    if b"-----BEGIN" not in contents:
+        raise InvalidInput(f"{role} must be in PEM form, and {str(pem)!r} is not")
+    return contents

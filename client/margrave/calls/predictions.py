@@ -1,0 +1,251 @@
+"""Predictions: one call for a few rows, and a pipelined stream that can resume for more."""
+
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import grpc
+import numpy as np
+
+from margrave.calls.connection import Attempts, Connection
+from margrave.calls.progress import Listener
+from margrave.calls.transport import Stream
+from margrave.errors import Unavailable
+from margrave.inputs.tables import PIECE_BYTES, Table
+from margrave.prediction import Prediction
+from margrave.results.progress import Progress
+from margrave.v1 import classifier_pb2 as pb
+from margrave.wire.arrays import read_matrix
+from margrave.wire.labels import read_labels
+
+# The field of a reply, and of a Prediction, that each output fills.
+_FIELDS = {
+    pb.OUTPUT_DECISIONS: "decisions",
+    pb.OUTPUT_PROBABILITIES: "probabilities",
+    pb.OUTPUT_LOG_DENSITIES: "log_densities",
+    pb.OUTPUT_POINT_SCORES: "point_scores",
+}
+# This bounds the work behind one reply, and so the wait for it.
+_MOST_PIECE_ROWS = 2**14
+_MOST_IN_FLIGHT = 64
+_MOST_BYTES_IN_FLIGHT = 4 * PIECE_BYTES
+
+
+@dataclass(slots=True)
+class Question:
+    """What to ask of which model. `class_count` only sizes the pieces."""
+
+    reference: str
+    min_revision: int
+    outputs: Sequence[pb.Output.ValueType]
+    class_count: int
+
+    def pieces(self, table: Table) -> Iterator[slice]:
+        answer_bytes = 4 + 8 * self.class_count * len(self.outputs)
+        return table.pieces(min(_MOST_PIECE_ROWS, PIECE_BYTES // answer_bytes))
+
+    def write(self, request: pb.PredictRequest, table: Table, piece: slice, first_row: int) -> None:
+        request.model = self.reference
+        request.packed = True
+        request.min_revision = self.min_revision
+        request.first_row = first_row
+        if self.outputs:
+            request.outputs.extend(self.outputs)
+        table.write(request.table, piece)
+
+    def read(self, reply: pb.PredictResponse) -> Prediction:
+        labels = reply.labels
+        prediction = Prediction(
+            reply.version,
+            np.array(read_labels(labels)),
+            np.frombuffer(labels.codes, "<i4"),
+            reply.filled_gaps,
+            reply.unseen_categories,
+        )
+        for output in self.outputs:
+            matrix = read_matrix(getattr(reply, _FIELDS[output]))
+            cells = matrix[:, 0] if matrix.shape[1] == 1 else matrix
+            setattr(prediction, _FIELDS[output], cells.astype(np.float64))
+        return prediction
+
+
+async def predict_table(
+    connection: Connection,
+    question: Question,
+    table: Table,
+    timeout: float | None,
+    listen: Listener | None,
+) -> Prediction:
+    piece = next(question.pieces(table))
+    if piece.stop == table.rows and listen is None:
+        request = pb.PredictRequest()
+        question.write(request, table, piece, 0)
+        return question.read(await connection.unary("Predict", request, timeout))
+
+    async def only() -> AsyncIterator[Table]:
+        yield table
+
+    def report(done: int) -> None:
+        if listen:
+            listen(Progress("predicting", done / table.rows if table.rows else 1.0))
+
+    async with aclosing(predict_tables(connection, question, only(), timeout, report)) as results:
+        return await anext(results)
+
+
+async def predict_tables(
+    connection: Connection,
+    question: Question,
+    tables: AsyncIterator[Table],
+    timeout: float | None,
+    report: Callable[[int], None],
+) -> AsyncGenerator[Prediction]:
+    """A prediction for each table, in order and from one version. `report` hears the rows done."""
+    pipeline = _Pipeline(connection, question, timeout, report)
+    bad_input = None
+    try:
+        while True:
+            try:
+                table = await anext(tables)
+            except StopAsyncIteration:
+                break
+            except Exception as error:
+                # The tables before the bad one are still answered.
+                bad_input = error
+                break
+            for piece in question.pieces(table):
+                pipeline.send(table, piece)
+                while pipeline.should_receive():
+                    if prediction := await pipeline.receive():
+                        yield prediction
+        while pipeline.unanswered:
+            if prediction := await pipeline.receive():
+                yield prediction
+    finally:
+        await pipeline.close()
+    if bad_input:
+        raise bad_input
+
+
+@dataclass(slots=True)
+class _Sent:
+    request: pb.PredictStreamRequest
+    size: int
+    piece: slice
+    table_rows: int
+
+
+class _Pipeline:
+    """Keeps each request until it is answered, so that a broken stream can go on elsewhere."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        question: Question,
+        timeout: float | None,
+        report: Callable[[int], None],
+    ) -> None:
+        self.unanswered: deque[_Sent] = deque()
+        self._question = question
+        self._report = report
+        self._attempts = Attempts(connection, timeout)
+        self._reply_timeout = connection.endpoint.timeout if timeout is None else None
+        self._stream: Stream | None = None
+        self._version = 0
+        self._bytes = 0
+        self._rows_sent = 0
+        self._rows_done = 0
+        self._gathered: Prediction | None = None
+
+    def send(self, table: Table, piece: slice) -> None:
+        request = pb.PredictStreamRequest()
+        self._question.write(request.batch, table, piece, self._rows_sent)
+        size = table.size_of(piece)
+        self.unanswered.append(_Sent(request, size, piece, table.rows))
+        self._bytes += size
+        self._rows_sent += piece.stop - piece.start
+        if self._stream:
+            request.batch.model = ""
+            self._stream.send([request])
+        else:
+            self._open()
+
+    def should_receive(self) -> bool:
+        if len(self.unanswered) >= _MOST_IN_FLIGHT or self._bytes >= _MOST_BYTES_IN_FLIGHT:
+            return True
+        return bool(self.unanswered and self._stream and self._stream.has_reply())
+
+    async def receive(self) -> Prediction | None:
+        """Take in one reply. Gives a table's prediction once that is whole."""
+        part = self._question.read(await self._next_reply())
+        sent = self.unanswered.popleft()
+        self._version = part.version
+        self._bytes -= sent.size
+        self._rows_done += len(part.positions)
+        self._report(self._rows_done)
+        if len(part.positions) == sent.table_rows:
+            return part
+        self._gathered = _gather(self._gathered, part, sent)
+        if sent.piece.stop < sent.table_rows:
+            return None
+        whole, self._gathered = self._gathered, None
+        return whole
+
+    async def close(self) -> None:
+        """End a finished stream in good order, or the server would count it as cancelled."""
+        if not (stream := self._stream):
+            return
+        try:
+            if not self.unanswered:
+                stream.end()
+                await stream.receive(1.0)
+        except (grpc.RpcError, TimeoutError, ValueError):
+            pass
+        finally:
+            stream.cancel()
+
+    def _open(self) -> Stream:
+        channel, reference = self._attempts.channel(), self._question.reference
+        if self._version:
+            reference = f"{reference.partition('@')[0]}@{self._version}"
+        self.unanswered[0].request.batch.model = reference
+        self._stream = channel.stream("PredictStream", self._attempts.seconds_left())
+        self._stream.send([sent.request for sent in self.unanswered])
+        return self._stream
+
+    async def _next_reply(self) -> pb.PredictResponse:
+        while True:
+            stream = self._stream or self._open()
+            try:
+                reply: Any = await stream.receive(self._reply_timeout)
+            except TimeoutError:
+                raise self._attempts.too_late(self._reply_timeout) from None
+            except (grpc.RpcError, ValueError) as failure:
+                stream.cancel()
+                self._stream = None
+                await self._attempts.recover(failure)
+                continue
+            if reply is None:
+                raise Unavailable("the server ended the stream before it had answered every row")
+            self._attempts.note_reply()
+            batch: pb.PredictResponse = reply.batch
+            return batch
+
+
+def _gather(whole: Prediction | None, part: Prediction, sent: _Sent) -> Prediction:
+    """Copy a piece's answers into their place among those of its table."""
+    fields = ("positions", *_FIELDS.values())
+    arrays = {name: array for name in fields if (array := getattr(part, name)) is not None}
+    if whole is None:
+        empty: dict[str, Any] = {
+            name: np.empty((sent.table_rows, *array.shape[1:]), array.dtype)
+            for name, array in arrays.items()
+        }
+        whole = replace(part, filled_gaps=0, unseen_categories=0, **empty)
+    for name, array in arrays.items():
+        getattr(whole, name)[sent.piece] = array
+    whole.filled_gaps += part.filled_gaps
+    whole.unseen_categories += part.unseen_categories
+    return whole

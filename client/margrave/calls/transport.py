@@ -1,0 +1,68 @@
+"""The little that differs between blocking and asyncio: how a message moves, and how to wait.
+
+A failed call raises `grpc.RpcError`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+from margrave.addresses import Address
+from margrave.calls.endpoint import Endpoint
+from margrave.v1 import classifier_pb2 as pb
+
+R = TypeVar("R")
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["Classifier"]
+
+
+class Stream(Protocol):
+    def send(self, requests: Iterable[Any]) -> None:
+        """Queue requests. They are drawn from the iterable as the server takes them."""
+
+    def end(self) -> None:
+        """No more requests follow."""
+
+    async def receive(self, timeout: float | None = None) -> Any:
+        """The next reply, or None after the last. Raises TimeoutError."""
+
+    def has_reply(self) -> bool:
+        """Whether `receive` would return at once."""
+
+    def cancel(self) -> None:
+        """Stop the call on the server too, unless it has ended."""
+
+
+class Channel(Protocol):
+    """To one address."""
+
+    def __init__(self, endpoint: Endpoint, address: Address) -> None: ...
+
+    async def unary(self, method: str, request: Any, timeout: float | None) -> Any: ...
+
+    def stream(self, method: str, timeout: float | None) -> Stream: ...
+
+    async def close(self) -> None: ...
+
+    @staticmethod
+    async def sleep(seconds: float) -> None: ...
+
+    @staticmethod
+    async def offload(work: Callable[[], R]) -> R:
+        """Do slow work where it holds up nobody but the caller."""
+
+
+class Methods(dict[str, Any]):
+    """A gRPC channel's callables by method name. On the wire any stream is a two-way stream."""
+
+    def __init__(self, channel: Any) -> None:
+        self._channel = channel
+
+    def __missing__(self, name: str) -> Any:
+        method = _SERVICE.methods_by_name[name]
+        streams = method.client_streaming or method.server_streaming
+        self[name] = (self._channel.stream_stream if streams else self._channel.unary_unary)(
+            f"/{_SERVICE.full_name}/{name}",
+            request_serializer=getattr(pb, method.input_type.name).SerializeToString,
+            response_deserializer=getattr(pb, method.output_type.name).FromString,
+        )
+        return self[name]

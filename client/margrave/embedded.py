@@ -1,0 +1,132 @@
+"""The server as a child process. This module is quick to import, so the child starts early."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, cast
+
+from margrave.defaults import DEFAULT_TIMEOUT, default_store
+from margrave.errors import Unavailable
+from margrave.extras import require
+
+if TYPE_CHECKING:
+    from margrave.client import Client
+
+# A socket's whole path must fit in 104 bytes on macOS, and 108 on Linux.
+_LONGEST_TEMPORARY_FOLDER = 70
+_STOP_SECONDS = 10
+
+_running: "weakref.WeakSet[EmbeddedServer]" = weakref.WeakSet()
+
+
+class EmbeddedServer:
+    """Begins to start when it is made. `settings` are server flags: `max_rows=10`.
+
+    The child exits when its standard input closes, which happens however this process ends.
+    """
+
+    def __init__(self, store: str | os.PathLike[str] | None = None, **settings: object) -> None:
+        require("server", "numba", "cvxopt", "obstore", "grpc_health")
+        too_long = len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMPORARY_FOLDER
+        folder = tempfile.mkdtemp(prefix="margrave-", dir="/tmp" if too_long else None)
+        socket = Path(folder, "socket")
+        settings |= {"socket": socket, "store": os.fspath(store or default_store())}
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+        self.address = f"unix:{socket}"
+        self.is_ready = False
+        self._waiting = threading.Lock()
+        self.process = subprocess.Popen(
+            # -P keeps the caller's own files from hiding the modules that the server imports.
+            [sys.executable, "-P", "-m", "margrave_server", "--embedded", *flags],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            # A terminal sends Ctrl-C to its whole process group.
+            start_new_session=True,
+        )
+        self.stop = weakref.finalize(self, _stop, self.process, folder)
+        _running.add(self)
+
+    def connect(self, timeout: float | None = DEFAULT_TIMEOUT) -> "Client":
+        """Wait for the server, and give a client that stops it on closing."""
+        from margrave.calls.endpoint import Endpoint
+        from margrave.client import Client
+
+        self.wait_until_ready()
+        return Client(Endpoint.of(self.address, token="", timeout=timeout), self)
+
+    def wait_until_ready(self) -> None:
+        with self._waiting:
+            if not self.is_ready:
+                self._read_until_ready()
+                self.is_ready = True
+
+    def _read_until_ready(self) -> None:
+        output, said = cast(IO[str], self.process.stdout), []
+        try:
+            for line in output:
+                if line.startswith("{") and "address" in json.loads(line):
+                    sys.stderr.writelines(said)
+                    threading.Thread(target=_relay, args=(output,), daemon=True).start()
+                    return
+                said.append(line)
+            cause = "".join(said).strip() or f"it ended with status {self.process.wait()}"
+            raise Unavailable(f"the embedded server did not start: {cause}")
+        except BaseException:
+            self.process.kill()
+            self.stop()
+            raise
+
+
+def _relay(output: IO[str]) -> None:
+    """Show the faults that the server logs."""
+    with output:
+        for line in output:
+            with suppress(OSError, ValueError):
+                sys.stderr.write(line)
+
+
+def _stop(process: "subprocess.Popen[str]", folder: str) -> None:
+    cast(IO[str], process.stdin).close()
+    try:
+        process.wait(_STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _disown() -> None:
+    """A forked child must neither stop its parent's servers nor keep them alive."""
+    for server in _running:
+        server.stop.detach()
+        cast(IO[str], server.process.stdin).close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)
+
+
+def local(
+    store: str | os.PathLike[str] | None = None,
+    *,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    **settings: object,
+) -> "Client":
+    """Start a private server as a child process, and connect to it. Closing the client stops it.
+
+    Args:
+        store: Where models are kept: by default MARGRAVE_STORE, or else the user's data folder.
+        timeout: As for `connect`.
+        settings: The server's flags as keywords, such as `workers=4`.
+    """
+    return EmbeddedServer(store, **settings).connect(timeout)

@@ -1,0 +1,1 @@
+"""Data as callers have it, turned into tables that travel in pieces."""

@@ -1,0 +1,85 @@
+"""Cells and column labels, whatever container they came in."""
+
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave.errors import InvalidInput
+from margrave.inputs.columns import Column, from_array
+
+_LARGEST_EXACT_WHOLE = 2.0**53
+
+
+@dataclass(slots=True)
+class Sparse:
+    """Compressed sparse rows."""
+
+    data: NDArray[Any]
+    indices: NDArray[Any]
+    row_starts: NDArray[Any]
+    shape: tuple[int, int]
+
+
+@dataclass(slots=True)
+class Grid:
+    """`keys` are the container's column labels. They are names unless all are numbers."""
+
+    cells: NDArray[Any] | Sparse | list[Column]
+    keys: list[Any] | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if isinstance(self.cells, list):
+            return len(self.cells[0]) if self.cells else 0, len(self.cells)
+        return self.cells.shape
+
+    @property
+    def names(self) -> list[str]:
+        if self.keys is None or all(isinstance(key, int | float | np.number) for key in self.keys):
+            return []
+        return [str(key) for key in self.keys]
+
+    def server_name(self, key: Any) -> str:
+        """What the server calls a column that the caller knows by its label or its position."""
+        names, keys = self.names, self.keys or []
+        if not names:
+            return str(keys.index(key) if key in keys else key)
+        if key not in keys and isinstance(key, int | np.integer) and 0 <= key < len(names):
+            return names[key]
+        return str(key)
+
+    def pop(self, key: Any, role: str) -> Column:
+        """Take a column out. The caller's own container is not changed."""
+        keys = self.keys or []
+        if keys.count(key) != 1 or isinstance(self.cells, Sparse):
+            raise InvalidInput(_not_one_column(key, keys, role), column=str(key))
+        position = keys.index(key)
+        self.keys = keys[:position] + keys[position + 1 :]
+        if isinstance(self.cells, list):
+            return self.cells.pop(position)
+        column = from_array(self.cells[:, position].copy())
+        self.cells = np.delete(self.cells, position, axis=1)
+        return column
+
+
+def is_exact(matrix: NDArray[Any]) -> bool:
+    """Whether whole numbers are sure to have kept their values on becoming floats here."""
+    if matrix.dtype.kind != "f" or not matrix.size:
+        return True
+    return not np.fmax.reduce(np.abs(matrix), axis=None) >= np.float64(_LARGEST_EXACT_WHOLE)
+
+
+def _not_one_column(key: Any, keys: list[Any], role: str) -> str:
+    from difflib import get_close_matches
+
+    start = f"{role} names the column {reprlib.repr(key)}, but X has"
+    if not keys:
+        return f"{start} no column names; give one value for each row"
+    if key in keys:
+        return f"{start} {keys.count(key)} of that name"
+    if near := get_close_matches(str(key), [str(each) for each in keys], 1):
+        return f"{start} none of that name; did you mean {reprlib.repr(near[0])}?"
+    return f"{start} only {reprlib.repr(keys)}"

@@ -1,0 +1,133 @@
+"""Rows with their labels and weights, as the chunks of an upload."""
+
+import reprlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from margrave.errors import InvalidInput
+from margrave.inputs.columns import Coded, Column, Numbers, is_gap, narrow, text_of
+from margrave.inputs.containers import read_column, read_grid
+from margrave.inputs.grid import Grid
+from margrave.inputs.tables import Table, table_of
+from margrave.results.model import ModelInfo
+from margrave.v1 import table_pb2 as pb
+from margrave.wire.labels import write_labels
+
+# Columns, each by its label or its position.
+ColumnKeys: TypeAlias = Iterable[str | int] | str | int | None
+
+# With their labels and weights, this many of the narrowest rows make under a megabyte.
+_MOST_CHUNK_ROWS = 2**16
+_FEW_LABELS = 256
+
+
+@dataclass(frozen=True)
+class Labelled:
+    table: Table
+    labels: Coded
+    weights: NDArray[np.float64] | None
+    roles: pb.ColumnRoles
+    width: int
+
+    def pieces(self) -> Iterator[slice]:
+        return self.table.pieces(_MOST_CHUNK_ROWS)
+
+    def write(self, chunk: pb.Chunk, piece: slice) -> None:
+        self.table.write(chunk.table, piece)
+        codes, values = self.labels.codes[piece], self.labels.values
+        if len(values) > _FEW_LABELS:
+            codes, values = narrow(codes, values)
+        write_labels(chunk.labels, values)
+        chunk.labels.codes = codes.astype("<i4", copy=False).tobytes()
+        if self.weights is not None:
+            chunk.weights.extend(self.weights[piece].tolist())
+
+
+def read_labelled(
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    ignore: ColumnKeys = (),
+    categorical: ColumnKeys = (),
+    model: ModelInfo | None = None,
+) -> Labelled:
+    """`y` and `sample_weight` may name columns of X. With many labels, a flat X is a column."""
+    labels = None if _is_key(y) else read_column(y, "y")
+    grid = read_grid(X, width=1 if labels is not None and len(labels) != 1 else 0)
+    if labels is None:
+        labels = grid.pop(y, "y")
+    weights = None if sample_weight is None else _read_weights(sample_weight, grid)
+    rows, width = grid.shape
+    for role, values in (("y", labels), ("sample_weight", weights)):
+        if values is not None and width and len(values) != rows:
+            raise InvalidInput(f"X has {rows:,} rows, but {role} has {len(values):,} values")
+    ignored = _server_names(ignore, grid)
+    table = table_of(grid, ignored, model)
+    roles = pb.ColumnRoles(ignore=ignored, categorical=_server_names(categorical, grid))
+    return Labelled(table, _code_labels(labels), weights, roles, width)
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, str | int | np.integer)
+
+
+def _server_names(keys: ColumnKeys, grid: Grid) -> list[str]:
+    if keys is None:
+        return []
+    if isinstance(keys, str) or not isinstance(keys, Iterable):
+        keys = [keys]
+    return [grid.server_name(key) for key in keys]
+
+
+def _read_weights(values: Any, grid: Grid) -> NDArray[np.float64]:
+    role = "sample_weight"
+    column = grid.pop(values, role) if isinstance(values, str) else read_column(values, role)
+    if not isinstance(column, Numbers) or column.is_time:
+        raise InvalidInput("sample_weight must be numbers")
+    weights = column.values.astype(np.float64)
+    return weights if column.gaps is None else np.where(column.gaps, np.nan, weights)
+
+
+def _code_labels(column: Column) -> Coded:
+    """Only labels that can come back as they were given."""
+    if isinstance(column, Numbers) and not column.is_time:
+        distinct = np.unique(column.values)
+        distinct = distinct[distinct == distinct]
+        codes = distinct.searchsorted(column.values).astype(np.int32)
+        codes[codes == len(distinct)] = -1
+        if column.gaps is not None:
+            codes[column.gaps] = -1
+        labels = Coded(
+            codes, distinct.astype(float if distinct.dtype.kind == "f" else object).tolist()
+        )
+    elif isinstance(column, Coded):
+        # A categorical may list values that no row has.
+        codes, values = column.codes, column.values
+        labels = Coded(*narrow(codes, values)) if column.is_category else Coded(codes, values)
+        labels.values = _of_one_type(labels.values)
+    else:
+        what = "dates" if isinstance(column, Numbers) else column.what
+        raise InvalidInput(f"y holds {what}; labels are numbers, truth values or text")
+    # Refuse now what could not be sent later.
+    write_labels(pb.Labels(), labels.values)
+    return labels
+
+
+def _of_one_type(values: list[Any]) -> list[Any]:
+    if all(isinstance(value, str) for value in values):
+        return [text_of(value) for value in values]
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    types = {type(value) for value in plain if not is_gap(value)}
+    if types in ({bool}, {int}):
+        return plain
+    if types <= {int, float}:
+        return [float(value) for value in plain]
+    examples = list({type(value): value for value in plain}.values())
+    raise InvalidInput(
+        "labels must be all numbers, all truth values or all text, "
+        f"but y holds {reprlib.repr(examples)}; convert them to one of those"
+    )
