@@ -1,8 +1,10 @@
 """The server's settings: flags, or MARGRAVE_* variables of the same names."""
 
+import re
+from argparse import Action, ArgumentParser
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,10 +16,16 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    CliSettingsSource,
+    NoDecode,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from margrave.addresses import is_loopback
-from margrave.defaults import default_store
+from margrave.defaults import DEFAULT_PORT, default_store
 from margrave.errors import InvalidInput
 from margrave_server.cpus import usable_cpus
 from margrave_server.service.limits import Limits
@@ -33,6 +41,16 @@ Names = Annotated[
     NoDecode,
     BeforeValidator(lambda names: _split(names) if isinstance(names, str) else names),
 ]
+
+_PLACEHOLDERS = {
+    "str": "TEXT",
+    "int": "N",
+    "float": "N",
+    "Path": "FILE",
+    "SecretStr": "TOKEN",
+    "ByteSize": "SIZE",
+    "list[str]": "NAME,...",
+}
 
 
 def _split(names: str) -> list[str]:
@@ -108,7 +126,7 @@ class NetworkSettings(BaseSettings):
     host: Host = Field(
         "127.0.0.1", description="Beyond loopback it needs a token, mutual TLS or --insecure"
     )
-    port: Port = Field(50051, description="The gRPC port; 0 picks a free one")
+    port: Port = Field(DEFAULT_PORT, description="The gRPC port; 0 picks a free one")
     metrics_host: Host = Field(
         "127.0.0.1", description="Beyond loopback it needs a token or --insecure"
     )
@@ -153,10 +171,7 @@ class NetworkSettings(BaseSettings):
 
 
 class ServerSettings(EngineSettings, NetworkSettings):
-    """Train, store and serve classifiers over gRPC.
-
-    Every flag is also a variable: --metrics-port is MARGRAVE_METRICS_PORT. The flag wins.
-    """
+    """Serve classifiers over gRPC. Each flag is also a variable: --port is MARGRAVE_PORT."""
 
     model_config = EngineSettings.model_config
 
@@ -176,11 +191,21 @@ class ServerSettings(EngineSettings, NetworkSettings):
 Settings = ServerSettings | EmbeddedSettings
 
 
+def _add_flag(parser: ArgumentParser, *names: str, **details: Any) -> Action:
+    """Help in a user's words, where pydantic's would have Python's."""
+    if "metavar" in details:
+        details["metavar"] = _PLACEHOLDERS.get(details["metavar"], details["metavar"])
+    details["help"] = re.sub(r" \(default: (null|False|\[\])\)", "", details["help"])
+    return parser.add_argument(*names, **details)
+
+
 def read_settings(arguments: list[str]) -> Settings:
     """Raises InvalidInput, with a message that repeats no value, since one may be a token."""
     kind = EmbeddedSettings if "--embedded" in arguments else ServerSettings
     try:
-        return kind(_cli_parse_args=arguments)
+        flags: CliSettingsSource[Any] = CliSettingsSource(kind, add_argument_method=_add_flag)
+        flags.root_parser.usage = "%(prog)s [flags]"
+        return kind(_cli_settings_source=flags(args=arguments))
     except SettingsError as error:
         problem = str(error).removeprefix("error parsing CLI: ")
         raise InvalidInput(f"{problem}; see margrave serve --help") from None

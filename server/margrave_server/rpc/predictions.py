@@ -12,16 +12,14 @@ from margrave.wire.labels import write_labels
 from margrave_server.learn.contract import Output
 from margrave_server.rpc.access import Role
 from margrave_server.rpc.call import Call
-from margrave_server.rpc.predictor import Predictor
+from margrave_server.rpc.predictor import OUTPUT_NAMES, Predictor
 from margrave_server.rpc.routes import Route
 from margrave_server.rpc.tables import read_table
 from margrave_server.service.limits import Limits
 from margrave_server.service.model import Prediction
 from margrave_server.service.model_cache import Served
 
-# An output has one name in the request's enum, in the answers and in the reply.
 _OUTPUTS = {pb.Output.Value(f"OUTPUT_{output.name}"): output for output in Output}
-_FIELDS = {output: str(output.name).lower() for output in Output}
 
 
 def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
@@ -83,7 +81,7 @@ def _write_reply(
         write_labels(reply.labels, [classes[position] for position in answers.labels.tolist()])
     if wanted:
         for output in wanted:
-            field = _FIELDS[output]
+            field = OUTPUT_NAMES[output]
             write_matrix(getattr(reply, field), getattr(answers, field), packed=packed)
         if not packed:
             write_labels(reply.classes, classes)

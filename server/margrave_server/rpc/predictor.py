@@ -15,6 +15,9 @@ from margrave_server.service.model_cache import Served
 
 R = TypeVar("R")
 
+# An output has this name among the answers, and in the replies of both protocols.
+OUTPUT_NAMES = {output: str(output.name).lower() for output in Output}
+
 # Multiply-adds that take about a millisecond. Handing work to a thread costs a fifth of that.
 _SMALL_COST = 4_000_000
 # What a row costs to prepare and to answer, however simple the model.

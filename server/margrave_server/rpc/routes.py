@@ -99,7 +99,9 @@ class Router:
                         "error": problem,
                     }
                     _log.log(level, "call", extra={"fields": fields})
-            return await context.abort(code, problem, (*trailers, (REQUEST_ID_KEY, call.request_id)))
+            return await context.abort(
+                code, problem, (*trailers, (REQUEST_ID_KEY, call.request_id))
+            )
 
         # On the wire one request is a stream of one, and this way the call does its own reading.
         if method.server_streaming:

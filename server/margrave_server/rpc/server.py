@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 import grpc
@@ -87,6 +87,9 @@ async def _serve_embedded(settings: EmbeddedSettings) -> None:
         lifecycle.settled.set()
         _announce(address, None)
         await lifecycle.stopping.wait()
+    # gRPC removes the socket. Its folder was made for it, by a parent that may have been killed.
+    with suppress(OSError):
+        settings.socket.parent.rmdir()
 
 
 @asynccontextmanager

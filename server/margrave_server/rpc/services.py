@@ -3,7 +3,7 @@
 import grpc
 
 from margrave.v1 import classifier_pb2
-from margrave_server.rpc import health, models, predictions, reflection, training
+from margrave_server.rpc import health, inference, models, predictions, reflection, training
 from margrave_server.rpc.lifecycle import Lifecycle
 from margrave_server.rpc.metrics import Metrics
 from margrave_server.rpc.predictor import Predictor
@@ -11,7 +11,7 @@ from margrave_server.rpc.routes import Router
 from margrave_server.service.backend import Backend
 
 CLASSIFIER = classifier_pb2.DESCRIPTOR.services_by_name["Classifier"]
-SERVICES = (CLASSIFIER, health.SERVICE, reflection.SERVICE)
+SERVICES = (CLASSIFIER, inference.SERVICE, health.SERVICE, reflection.SERVICE)
 
 
 def handlers(
@@ -26,6 +26,7 @@ def handlers(
     names = [service.full_name for service in SERVICES]
     return [
         router.service(CLASSIFIER, classifier),
+        router.service(inference.SERVICE, inference.routes(backend, predictor, lifecycle)),
         router.service(health.SERVICE, health.routes(lifecycle, names)),
         router.service(reflection.SERVICE, reflection.routes(SERVICES)),
     ]

@@ -87,7 +87,7 @@ def _plan_score(backend: Backend, header: pb.ScoreHeader) -> Job:
     if isinstance(task, pb.BoundaryTask):
         plane = _read_plane(task.plane)
         return lambda data: jobs.boundary(backend, BoundaryRequest(data, plane, *settings))
-    points = read_table(task.points, backend.limits)
+    points = read_table(task.points, backend.limits, task.first_row)
     return lambda data: jobs.point_scores(backend, PointRequest(data, points, *settings))
 
 
