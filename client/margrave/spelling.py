@@ -1,0 +1,16 @@
+"""What does not matter in a name or a category, and how people write a gap."""
+
+import unicodedata
+
+# As `fold` leaves them.
+GAP_TEXTS = frozenset(
+    {"", "-", "--", "–", "—", ".", "?", "\\n", "missing", "nil", "none", "null", "(null)"}
+    | {"na", "n/a", "n.a.", "#na", "#n/a", "<na>", "nan", "-nan", "nat"}
+)
+
+
+def fold(text: str) -> str:
+    """Without regard to letter case, Unicode form, or spaces around and repeated within."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\ufeff", "")
+    return " ".join(text.casefold().split())

@@ -1,0 +1,130 @@
+"""Tables joined, cut and taken apart, with no regard to what their cells mean."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
+
+from margrave.errors import Malformed
+from margrave_server.features.table import (
+    Column,
+    LabelColumn,
+    LabelledTable,
+    NumberColumn,
+    Table,
+    TextColumn,
+)
+from margrave_server.learn.arrays import Indices
+
+V = TypeVar("V")
+
+
+def column_at(table: Table, position: int) -> Column:
+    if isinstance(table.cells, tuple):
+        return table.cells[position]
+    if isinstance(table.cells, csr_array):
+        return NumberColumn(table.cells[:, [position]].toarray()[:, 0])
+    return NumberColumn(table.cells[:, position])
+
+
+def with_nan(column: NumberColumn) -> NDArray[Any]:
+    """The values, with NaN at every gap."""
+    return column.values if column.gaps is None else np.where(column.gaps, np.nan, column.values)
+
+
+def as_text(column: Column) -> TextColumn:
+    """The same cells, with no unused text, and with -1 for every gap."""
+    if isinstance(column, NumberColumn):
+        present = ~np.isnan(with_nan(column))
+        distinct, places = np.unique(column.values[present], return_inverse=True)
+        codes = np.full(len(present), -1, np.int32)
+        codes[present] = places
+        return TextColumn(codes, tuple(str(value + False) for value in distinct))
+    codes = np.maximum(column.codes, -1)
+    used = np.zeros(len(column.texts) + 1, np.bool_)
+    used[codes] = True
+    if used[:-1].all():
+        return TextColumn(codes, column.texts, column.is_category)
+    places = used.cumsum(dtype=np.int32) - 1
+    places[-1] = -1
+    texts = tuple(column.texts[code] for code in np.flatnonzero(used[:-1]).tolist())
+    return TextColumn(places[codes], texts, column.is_category)
+
+
+def take(table: Table, positions: Indices) -> Table:
+    if not isinstance(table.cells, tuple):
+        return Table(table.cells[positions], table.names)
+    return Table(tuple(_take_cells(column, positions) for column in table.cells), table.names)
+
+
+def _take_cells(column: Column, positions: Indices) -> Column:
+    if isinstance(column, TextColumn):
+        return replace(column, codes=column.codes[positions])
+    gaps = None if column.gaps is None else column.gaps[positions]
+    return replace(column, values=column.values[positions], gaps=gaps)
+
+
+def concatenate(chunks: Sequence[LabelledTable]) -> LabelledTable:
+    """One upload from at least one chunk."""
+    chunks = [chunk for chunk in chunks if chunk.table.shape[0]] or chunks[:1]
+    if len(chunks) == 1:
+        return chunks[0]
+    weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+    if 0 < len(weights) < len(chunks):
+        raise Malformed("some chunks have weights and others have none")
+    return LabelledTable(
+        _join_tables([chunk.table for chunk in chunks]),
+        _join_labels([chunk.labels for chunk in chunks]),
+        np.concatenate(weights) if weights else None,
+    )
+
+
+def _join_tables(tables: Sequence[Table]) -> Table:
+    first = tables[0]
+    if any((table.names, table.shape[1]) != (first.names, first.shape[1]) for table in tables):
+        raise Malformed("the chunks do not all have the same columns")
+    parts: list[Any] = [table.cells for table in tables]
+    if any(isinstance(part, tuple) for part in parts):
+        columns = ([column_at(table, at) for table in tables] for at in range(first.shape[1]))
+        return replace(first, cells=tuple(map(_join_columns, columns)))
+    if any(isinstance(part, csr_array) for part in parts):
+        return replace(first, cells=vstack([csr_array(part) for part in parts], format="csr"))
+    return replace(first, cells=np.concatenate(parts))
+
+
+def _join_columns(parts: Sequence[Column]) -> Column:
+    """A column may be numbers in one chunk and text in the next."""
+    numbers = [part for part in parts if isinstance(part, NumberColumn)]
+    is_time = any(part.is_time for part in numbers)
+    if len(numbers) == len(parts):
+        gaps = None
+        if any(part.gaps is not None for part in numbers):
+            gaps = np.concatenate([np.isnan(with_nan(part)) for part in numbers])
+        return NumberColumn(np.concatenate([part.values for part in numbers]), gaps, is_time)
+    if is_time:
+        raise Malformed("a column is times in one chunk and text in another")
+    texts = [as_text(part) for part in parts]
+    codes, distinct = _join_codes([(part.codes, part.texts) for part in texts])
+    return TextColumn(codes, distinct, any(part.is_category for part in texts))
+
+
+def _join_labels(parts: Sequence[LabelColumn]) -> LabelColumn:
+    types = {type(part.values[0]) for part in parts if part.values}
+    if len(types) > 1 and types != {int, float}:
+        raise Malformed("the chunks' labels are of different types")
+    codes, values = _join_codes([(part.codes, part.values) for part in parts])
+    return LabelColumn(codes, tuple(map(float, values)) if float in types else values)
+
+
+def _join_codes(
+    parts: Sequence[tuple[NDArray[Any], tuple[V, ...]]],
+) -> tuple[NDArray[np.int32], tuple[V, ...]]:
+    places: dict[V, int] = {}
+    joined = []
+    for codes, values in parts:
+        moved = [places.setdefault(value, len(places)) for value in values]
+        joined.append(np.array([*moved, -1], np.int32)[np.maximum(codes, -1)])
+    return cast(NDArray[np.int32], np.concatenate(joined)), tuple(places)
