@@ -15,8 +15,8 @@ from margrave_server.learn.arrays import Floats
 from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.projections import EPSILON, pieces
 
-_MOST_FOR_EIGENVALUES = 160
-# Light rows are counted at their full height once that loosens a bound by less than this.
+_MOST_FOR_EIGENVALUES, _MOST_FOR_NORM = 192, 4096
+# The share by which a bound may be left looser than it could be.
 _SPARE = 0.01
 
 
@@ -53,28 +53,43 @@ class Crowding:
         return cls(sums, max(totals))
 
 
-def upper_bound(mixture: Mixture, crowding: Crowding) -> float:
+def upper_bound(mixture: Mixture, crowding: Crowding, found: float) -> float:
     """The least of the bounds, each widened by the most that rounding can have taken from it."""
     error = mixture.projections.rounding / mixture.sigma**2 + 8 * EPSILON
     bound = mixture.mass
     if error < 1:
-        bound = min(bound, crowding.bound * math.exp(error), _by_moments(mixture, error))
-        if (rest := abs(mixture.weights[_MOST_FOR_EIGENVALUES:]).sum()) < bound:
-            bound = min(bound, _spectral_radius(mixture, error) + rest)
+        bound = min(bound, crowding.bound * math.exp(error))
+        for method, most in (
+            (_spectral_radius, _MOST_FOR_EIGENVALUES),
+            (_norm, _MOST_FOR_NORM),
+            (_norm_by_moments, len(mixture)),
+        ):
+            # A method is tried on the heaviest rows, if it can gain anything.
+            rest = abs(mixture.weights[most:]).sum()
+            if max(rest, found * (1 + _SPARE)) < bound:
+                head = mixture if most >= len(mixture) else mixture.take(np.arange(most))
+                bound = min(bound, method(head, error) + rest)
     return bound + 4 * (len(mixture) + 8) * EPSILON * mixture.mass
 
 
 def _spectral_radius(mixture: Mixture, error: float) -> float:
-    """For the heaviest rows. With their Gram matrix LLᵀ, T has the eigenvalues of LᵀWL."""
-    rows = np.arange(min(len(mixture), _MOST_FOR_EIGENVALUES))
+    """With the Gram matrix LLᵀ, T has the eigenvalues of LᵀWL."""
+    rows = np.arange(len(mixture))
     gram = np.exp(mixture.projections.squared_distances(rows, rows) / (-4 * mixture.sigma**2))
     # The radius grows with the Gram matrix, so a ridge as large as its error keeps this a bound.
     factor = np.linalg.cholesky(gram + len(rows) * error * np.eye(len(rows)))
-    return float(abs(np.linalg.eigvalsh(factor.T * mixture.weights[rows] @ factor)).max())
+    return float(abs(np.linalg.eigvalsh(factor.T * mixture.weights @ factor)).max())
 
 
-def _by_moments(mixture: Mixture, error: float) -> float:
-    """The RKHS norm, from a Taylor series about the centre. It sees the classes cancel at large σ.
+def _norm(mixture: Mixture, error: float) -> float:
+    """The RKHS norm, whose square is Σ_j weight_j f(p_j)."""
+    rows, weights = np.arange(len(mixture)), mixture.weights
+    square = weights @ mixture.projections.gaussian_sums(rows, rows, weights, mixture.sigma)
+    return math.sqrt(abs(square) + (error + len(rows) * EPSILON) * abs(weights).sum() ** 2)
+
+
+def _norm_by_moments(mixture: Mixture, error: float) -> float:
+    """A bound on the RKHS norm in linear time, by a Taylor series. It is tight at large σ.
 
     With q_j = (p_j − centre) / σ, the series' orders are orthogonal, and order k holds the Poisson
     probability of k at the mean ‖q_j‖² of a Gaussian's squared norm. Orders 0 and 1 are summed

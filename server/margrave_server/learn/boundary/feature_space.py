@@ -90,9 +90,6 @@ class FeatureProjections(Projections):
         squares = self.diagonal[left] + self.diagonal[right] - 2 * self._images.paired(left, right)
         return np.sqrt(np.maximum(squares - (self._along[left] - self._along[right]) ** 2, 0))
 
-    def locate(self, point: Floats) -> None:
-        return None
-
     @cached_property
     def _held(self) -> Floats:
         return self.gram(self._everything, self._everything)

@@ -9,12 +9,12 @@ from scipy.linalg import norm
 
 from margrave.results.boundary import BoundaryScore, Hyperplane
 from margrave_server.learn.arrays import Floats
+from margrave_server.learn.boundary.coordinates import project
 from margrave_server.learn.boundary.mirrors import net_weights
 from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.projections import (
     EPSILON,
     Projections,
-    project,
     squared_lengths,
 )
 from margrave_server.learn.boundary.search import Peak, highest_peak
@@ -49,7 +49,7 @@ class Section:
         heights = examples.rows @ normal + offset
         sizes = np.sqrt(squared_lengths(examples.rows))
         slack = MIRROR_TOLERANCE * abs(heights) + 8 * EPSILON * (sizes + abs(offset)) + rounding
-        projections = project(examples.rows, normal, heights, centre=int(sizes.argmin()))
+        projections = project(examples.rows, normal, offset, centre=int(sizes.argmin()))
         return cls(examples, projections, heights, slack, slack, plane)
 
     @cached_property

@@ -14,11 +14,11 @@ from margrave_server.learn.boundary.mixture import Mixture
 # In units of σ: a mixture wider than the first loses digits to inner products, and Gaussians
 # further apart than the second add less than exp(−72) of their height to each other's peaks.
 _WIDE, _APART = 300.0, 24.0
-_SEEDS = 32
+_SEEDS, _MOST_SEEDS = 32, 512
 _CANDIDATES = 256
 # Starts are thinned as they climb, but never while one step of them all is cheaper than this.
 _CHEAP_CELLS = 2**14
-_MOST_CELLS, _MOST_WORK = 2**22, 2**30
+_MOST_CELLS, _MOST_WORK = 2**21, 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,32 +45,42 @@ def highest_peak(mixture: Mixture) -> Peak:
             continue
         crowding = Crowding.of(cluster, _sample_size(cluster))
         points, values = _local_peaks(cluster, crowding)
-        bound = max(bound, upper_bound(cluster, crowding))
+        bound = max(bound, upper_bound(cluster, crowding, math.exp(values[0])))
         if values[0] > value:
-            value, point = float(values[0]), cluster.projections.locate(points[0])
+            chart = cluster.projections.chart
+            value, point = float(values[0]), chart.to_columns(points[0]) if chart else None
     return Peak(value, point, max(math.log(bound), value))
 
 
 def peak_locations(mixture: Mixture) -> Floats:
     """(s, d) the distinct peaks that climbing finds, in the rows' coordinates."""
     points, _ = _local_peaks(mixture, Crowding.of(mixture, _sample_size(mixture)))
-    return np.array([mixture.projections.locate(point) for point in points])
+    assert mixture.projections.chart
+    return mixture.projections.chart.to_columns(points)
 
 
 def _local_peaks(mixture: Mixture, crowding: Crowding) -> tuple[Floats, Floats]:
     """Distinct peaks and log |f| there, the highest first."""
-    points = _starts(mixture, _seeds(mixture, crowding))
-    for steps in (1, 3):
-        points, values = climb(mixture, points, steps=steps)
-        most = max(len(points) // 4, _CHEAP_CELLS // len(mixture), 2)
-        points = points[distinct(mixture, points, values, most)]
-    points, values = climb(mixture, points)
+    points, values = _climb_from(mixture, _seeds(mixture, crowding))
+    if len(mixture) > _SEEDS and values[0] < math.log(abs(mixture.weights[0]) / 4):
+        # The rows nearly cancel, so the heights at them say little about where the peaks are.
+        more = _climb_from(mixture, _sample(mixture, _affordable(mixture, _MOST_SEEDS)))
+        points, values = np.vstack([points, more[0]]), np.append(values, more[1])
     order = distinct(mixture, points, values, len(points))
     return points[order], values[order]
 
 
+def _climb_from(mixture: Mixture, seeds: Indices) -> tuple[Floats, Floats]:
+    points = _starts(mixture, seeds)
+    for steps in (1, 3):
+        points, values = climb(mixture, points, steps=steps)
+        most = max(len(points) // 4, _CHEAP_CELLS // len(mixture), 2)
+        points = points[distinct(mixture, points, values, most)]
+    return climb(mixture, points)
+
+
 def _separate(mixture: Mixture) -> Iterator[Indices]:
-    """Cut a wide mixture at its gaps along its longest direction; nothing if it is to stay whole."""
+    """The parts of a wide mixture, cut at the gaps along its longest direction, if it has any."""
     space, sigma = mixture.projections, mixture.sigma
     if len(mixture) == 1 or space.norms.max() <= (_WIDE * sigma) ** 2:
         return
@@ -89,18 +99,24 @@ def _sample_size(mixture: Mixture) -> int:
     return min(max(len(mixture) // 16, 2048), 8192)
 
 
+def _affordable(mixture: Mixture, seeds: int) -> int:
+    space = mixture.projections
+    cells = max(space.width, len(mixture))
+    return max(min(seeds, _MOST_WORK // space.cost, _MOST_CELLS // cells), 4)
+
+
 def _sample(mixture: Mixture, size: int) -> Indices:
     """About `size` rows, evenly spaced by weight. A peak draws them in proportion to its height."""
     if len(mixture) <= size:
         return np.arange(len(mixture))
     totals = abs(mixture.weights).cumsum()
-    return np.unique(np.searchsorted(totals, (np.arange(size) + 0.5) * (totals[-1] / size)))
+    return np.unique(np.searchsorted(totals, (np.arange(size) + 0.5) * totals[-1] / size))
 
 
 def _seeds(mixture: Mixture, crowding: Crowding) -> Indices:
     """Rows to start near: the most promising of those that lie apart, then any."""
     space, everything = mixture.projections, np.arange(len(mixture))
-    count = max(min(_SEEDS, _MOST_WORK // space.cost, _MOST_CELLS // space.width), 2)
+    count = _affordable(mixture, _SEEDS)
     if len(mixture) <= count:
         return everything
     crowded = np.argsort(-crowding.sums, kind="stable")[:_CANDIDATES]

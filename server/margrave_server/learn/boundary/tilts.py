@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from margrave.results.boundary import Hyperplane
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.boundary.climb import climb
+from margrave_server.learn.boundary.coordinates import project
 from margrave_server.learn.boundary.mixture import Mixture
-from margrave_server.learn.boundary.projections import project
 from margrave_server.learn.boundary.score import Section, log_normaliser, signed_weights, unit_form
 
 _MOST_STEPS, _MOST_AXES = 40, 64
@@ -111,16 +111,13 @@ class Tilts:
         rows, sigma, plane = self._examples.rows, self._sigma, self._plane(tilt)
         normal, offset = unit_form(plane)
         heights = rows @ normal + offset
-        mixture = Mixture.of(project(rows, normal, heights), heights, self._counts, sigma)
-        origin = mixture.projections.locate(np.zeros(len(normal)))
-        assert origin is not None
-        starts = self._starts - origin
-        points, _ = climb(
-            mixture, starts - np.outer(starts @ normal, normal), gain=_TOLERANCE / 100
-        )
+        mixture = Mixture.of(project(rows, normal, offset), heights, self._counts, sigma)
+        chart = mixture.projections.chart
+        assert chart
+        points, _ = climb(mixture, chart.from_columns(self._starts), gain=_TOLERANCE / 100)
         values, shares = mixture.shares(points)
         values += mixture.log_scale + log_normaliser(self._examples, sigma, len(normal))
         # A peak is level along the plane, so only the plane's own motion through it counts.
         rises = shares @ mixture.heights * (self._unit / sigma**2 / np.linalg.norm(plane.w))
-        points += origin
+        points = chart.to_columns(points)
         return _Peaks(tilt, points, values, -rises[:, None] * self._coordinates(points))
