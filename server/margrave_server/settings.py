@@ -34,7 +34,7 @@ Count = Annotated[int, Field(gt=0, lt=2**31)]
 Port = Annotated[int, Field(ge=0, lt=2**16)]
 Size = Annotated[ByteSize, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, le=2e6)]
-Host = Annotated[str, Field(min_length=1), AfterValidator(lambda host: host.strip("[]"))]
+Host = Annotated[str, AfterValidator(lambda host: host.strip("[]")), Field(min_length=1)]
 Level = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 Names = Annotated[
     list[str],
@@ -208,6 +208,7 @@ def read_settings(arguments: list[str]) -> Settings:
         return kind(_cli_settings_source=flags(args=arguments))
     except SettingsError as error:
         problem = str(error).removeprefix("error parsing CLI: ")
+        problem = re.sub(r"(unrecognized arguments: [^ =]*).*", r"\1", problem)
         raise InvalidInput(f"{problem}; see margrave serve --help") from None
     except ValidationError as error:
         first = error.errors()[0]

@@ -44,7 +44,7 @@ class Call(Generic[M]):
 
     @cached_property
     def headers(self) -> dict[str, Any]:
-        return dict(self._context.invocation_metadata() or ())  # type: ignore[arg-type]
+        return dict(self._context.invocation_metadata() or ())
 
     @cached_property
     def request_id(self) -> str:

@@ -1,8 +1,10 @@
 """gRPC's standard health service."""
 
 from collections.abc import Collection
+from typing import Any
 
 from grpc_health.v1 import health_pb2 as pb
+from grpc_health.v1.health_pb2 import HealthCheckResponse as Reply
 
 from margrave.errors import NotFound
 from margrave_server.rpc.access import Role
@@ -11,24 +13,23 @@ from margrave_server.rpc.lifecycle import Lifecycle
 from margrave_server.rpc.routes import Route
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Health"]
-_Reply = pb.HealthCheckResponse
 
 
 def routes(lifecycle: Lifecycle, services: Collection[str]) -> dict[str, Route]:
     """The library's servicer would keep a watch open through the whole grace of a shutdown."""
     known = {"", *services}
 
-    def status() -> _Reply:
-        return _Reply(status=_Reply.SERVING if lifecycle.ready else _Reply.NOT_SERVING)
+    def status() -> Reply:
+        return Reply(status=Reply.SERVING if lifecycle.ready else Reply.NOT_SERVING)
 
-    async def check(call: Call[pb.HealthCheckRequest]) -> _Reply:
+    async def check(call: Call[pb.HealthCheckRequest]) -> Reply:
         if (await call.request()).service not in known:
             raise NotFound("this server has no such service")
         return status()
 
     async def watch(call: Call[pb.HealthCheckRequest]) -> None:
         if (await call.request()).service not in known:
-            await call.write(_Reply(status=_Reply.SERVICE_UNKNOWN))
+            await call.write(Reply(status=Reply.SERVICE_UNKNOWN))
             await lifecycle.stopping.wait()
             return
         await call.write(last := status())
@@ -37,4 +38,9 @@ def routes(lifecycle: Lifecycle, services: Collection[str]) -> dict[str, Route]:
             if status() != last:
                 await call.write(last := status())
 
-    return {"Check": Route(Role.ANYONE, check), "Watch": Route(Role.ANYONE, watch)}
+    async def list_(call: Call[Any]) -> Any:
+        await call.request()
+        return pb.HealthListResponse(statuses=dict.fromkeys(known, status()))
+
+    answers = {"Check": check, "Watch": watch, "List": list_}
+    return {name: Route(Role.ANYONE, answer) for name, answer in answers.items()}

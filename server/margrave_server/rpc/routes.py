@@ -53,8 +53,9 @@ class Router:
     def service(
         self, service: ServiceDescriptor, routes: Mapping[str, Route]
     ) -> grpc.GenericRpcHandler:
-        """Every method needs a route, so none can be served without a role."""
-        handlers = {each.name: self._handler(each, routes[each.name]) for each in service.methods}
+        """A method without a route, and so without a role, is not served."""
+        methods = [method for method in service.methods if method.name in routes]
+        handlers = {method.name: self._handler(method, routes[method.name]) for method in methods}
         return grpc.method_handlers_generic_handler(service.full_name, handlers)
 
     def _handler(self, method: MethodDescriptor, route: Route) -> "grpc.RpcMethodHandler[Any, Any]":

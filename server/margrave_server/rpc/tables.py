@@ -90,7 +90,8 @@ def _read_sparse(message: pb.SparseMatrix, limits: Limits) -> csr_array:
 
 def _read_columns(message: pb.Table, limits: Limits) -> tuple[Column, ...]:
     limits.check("columns", len(message.columns))
-    names, columns, rows = message.names, [], -1
+    columns: list[Column] = []
+    names, rows = message.names, 0
     for position, each in enumerate(message.columns):
         checkpoint()
         try:

@@ -53,6 +53,8 @@ async def read_rows(call: Call[U], first: U, limits: Limits) -> LabelledTable:
             chunk = await offload(read_chunk, message.chunk, limits, rows)
         else:
             chunk = read_chunk(message.chunk, limits, rows)
+        if chunks and _is_sparse(chunk) != _is_sparse(chunks[0]):
+            raise Malformed("some chunks are sparse and others are not")
         rows += chunk.table.shape[0]
         size += max(call.size, _memory(chunk.table) + _TEXT_BYTES * len(chunk.labels.values))
         limits.check("rows", rows)
@@ -61,6 +63,10 @@ async def read_rows(call: Call[U], first: U, limits: Limits) -> LabelledTable:
     if not rows:
         raise InvalidInput("the upload has no rows")
     return chunks[0] if len(chunks) == 1 else await offload(concatenate, chunks)
+
+
+def _is_sparse(chunk: LabelledTable) -> bool:
+    return isinstance(chunk.table.cells, csr_array)
 
 
 def _memory(table: Table) -> int:
