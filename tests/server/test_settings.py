@@ -1,0 +1,115 @@
+import os
+import subprocess
+import sys
+from dataclasses import fields
+
+import pytest
+
+from margrave.errors import InvalidInput
+from margrave_server.cpus import usable_cpus
+from margrave_server.service.limits import Limits
+from margrave_server.settings import ServerSettings, read_settings
+
+
+@pytest.fixture(autouse=True)
+def no_variables(monkeypatch):
+    for name in ServerSettings.model_fields:
+        monkeypatch.delenv(f"MARGRAVE_{name.upper()}", raising=False)
+
+
+def test_the_defaults_are_loopback_and_the_services_limits():
+    settings = read_settings([])
+    assert (settings.host, settings.metrics_host) == ("127.0.0.1", "127.0.0.1")
+    assert settings.limits == Limits()
+
+
+def test_every_limit_has_a_flag():
+    flags = [f"--max-{field.name.replace('_', '-')}=7" for field in fields(Limits)]
+    assert read_settings(flags).limits == Limits(*[7] * len(flags))
+
+
+def test_a_flag_wins_over_its_variable(monkeypatch):
+    for name, value in {
+        "PORT": "1",
+        "CACHE_BYTES": "2MiB",
+        "PRELOAD": "a, b@prod",
+        "TOKEN": "",
+    }.items():
+        monkeypatch.setenv(f"MARGRAVE_{name}", value)
+    settings = read_settings(["--port", "2", "--log-level", "DEBUG"])
+    assert (settings.port, settings.cache_bytes, settings.log_level) == (2, 2**21, "debug")
+    assert (settings.preload, settings.token) == (["a", "b@prod"], None)
+    assert read_settings(["--preload", "c,7", "--preload", "d"]).preload == ["c", "7", "d"]
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "[::]", "192.0.2.1", "localhost.example"])
+@pytest.mark.parametrize("flag", ["--host", "--metrics-host"])
+def test_an_address_beyond_loopback_needs_a_guard(flag, host):
+    """Reading the settings binds nothing."""
+    tls = ["--tls-cert", __file__, "--tls-key", __file__]
+    mutual, metrics_token = [*tls, "--tls-client-ca", __file__], ["--metrics-token", "t"]
+    enough, too_little = (mutual, metrics_token) if flag == "--host" else (metrics_token, mutual)
+    for guard in ([], tls, too_little):
+        with pytest.raises(InvalidInput, match=f"^{flag} .* --insecure"):
+            read_settings([flag, host, *guard])
+    for guard in (["--insecure"], ["--token", "t"], ["--predict-token-file", __file__], enough):
+        assert host.strip("[]") in read_settings([flag, host, *guard]).model_dump().values()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--port", "70000"], "--port"),
+        (["--threads", "0"], "MARGRAVE_THREADS"),
+        (["--host", ""], "--host"),
+        (["--metrics-host", "[]"], "--metrics-host"),
+        (["--max-bytes", "lots"], "--max-bytes"),
+        (["--refresh-seconds", "nan"], "--refresh-seconds"),
+        (["--token-file", "secret"], "--token-file"),
+        (["--tls-client-ca", __file__, "--token", "secret"], "--tls-cert"),
+        (["--tokn", "secret"], "--tokn"),
+        (["--tokn=secret"], "--tokn"),
+    ],
+)
+def test_a_bad_setting_is_one_line_that_repeats_no_value(flags, cause):
+    with pytest.raises(InvalidInput, match=cause) as caught:
+        read_settings(flags)
+    assert "secret" not in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+def test_the_embedded_server_ignores_the_networks_variables(monkeypatch):
+    monkeypatch.setenv("MARGRAVE_PORT", "tcp://192.0.2.1:50051")
+    monkeypatch.setenv("MARGRAVE_MAX_ROWS", "5")
+    assert read_settings(["--embedded", "--socket=s"]).limits.rows == 5
+
+
+def test_help_loads_no_numerics():
+    command = [sys.executable, "-X", "importtime", "-m", "margrave_server", "--help"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert shown.stdout.startswith("usage: margrave serve")
+    assert "pydantic" in shown.stderr
+    assert "numpy" not in shown.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/", {}, 64),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "10000 100000"}, 1),
+        ("0::/", {"cpu.max": "9900000 100000"}, 64),
+        ("0::/a/b", {"a/cpu.max": "200000 100000", "a/b/cpu.max": "max 100000"}, 2),
+        ("2:cpu,cpuacct:/x", {"cpu/cpu.cfs_quota_us": "4000", "cpu/cpu.cfs_period_us": "1000"}, 4),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1000"}, 64),
+    ],
+)
+def test_threads_follow_the_containers_limit(tmp_path, monkeypatch, membership, files, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)))
+    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in {"proc/self/cgroup": membership, **contents}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert usable_cpus(tmp_path) == expected
