@@ -1,0 +1,79 @@
+"""JSON Lines, and a JSON array of objects, which is read whole."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from margrave.errors import InvalidInput
+from margrave.files.source import Batch, Source
+from margrave.files.text import Block
+from margrave.files.wording import shown
+from margrave.spelling import fold
+
+# Numbers keep their spelling, so that a column means what it would in a CSV file.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+
+
+def read_json(first: Block, rest: Iterator[Block]) -> Source:
+    blocks = chain([first], rest)
+    if first.text.lstrip().startswith("["):
+        objects = _decode("".join(block.text for block in blocks), first.first_line)
+        return Source(_batches([list(enumerate(objects, 1))], "object"), unit="object")
+    groups = (
+        [(line, _decode(text.rstrip(), line)) for line, text in block.numbered() if text.strip()]
+        for block in blocks
+    )
+    return Source(_batches(groups, "line"))
+
+
+def _decode(text: str, first_line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise InvalidInput(
+            f"line {first_line + error.lineno - 1} is not valid JSON ({error.msg}, at character "
+            f"{error.colno}); the file must hold one object on each line, or one array of objects"
+        ) from None
+    except RecursionError:
+        raise InvalidInput(f"the JSON at line {first_line} is nested too deeply") from None
+
+
+def _batches(groups: Iterable[list[tuple[int, Any]]], unit: str) -> Iterator[Batch]:
+    """A key that an object lacks is a gap. Each batch has all the columns seen so far."""
+    names: dict[str, str] = {}
+
+    @cache
+    def column_of(key: str) -> str:
+        return names.setdefault(fold(key), key.strip())
+
+    for group in groups:
+        rows = []
+        for line, value in group:
+            if not isinstance(value, dict):
+                raise InvalidInput(f"{unit} {line} is not a JSON object: {shown(value)}")
+            cells = list(_flatten(value))
+            rows.append({column_of(key): cell for key, cell in cells})
+            if len(rows[-1]) < len(cells):
+                raise InvalidInput(f"{unit} {line} has keys that differ only in case or spaces")
+        columns = {name: [row.get(name) for row in rows] for name in names.values()}
+        lines = np.array([line for line, _ in group], dtype=np.int64)
+        yield Batch(pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)), lines)
+
+
+def _flatten(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
+    for key, cell in value.items():
+        if isinstance(cell, str) or cell is None:
+            yield prefix + key, cell or None
+        elif isinstance(cell, dict):
+            yield from _flatten(cell, f"{prefix}{key}.")
+        elif isinstance(cell, list):
+            yield from _flatten(
+                dict(zip(map(str, range(len(cell))), cell, strict=True)), f"{prefix}{key}."
+            )
+        else:
+            yield prefix + key, json.dumps(cell)

@@ -1,0 +1,114 @@
+"""The target column: which cells are the same class, and which have none."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from unicodedata import normalize
+
+import polars as pl
+
+from margrave.errors import InvalidInput
+from margrave.files.reading import LabelCase, Notice
+from margrave.files.wording import listed, shown
+from margrave.specs import Label
+from margrave.spelling import GAP_TEXTS, fold
+
+# Without leading zeros, which make a code: 01 and 1 are two classes.
+_WHOLE = re.compile(r"([-+]?(0|[1-9][0-9]{0,17}))([.,]0{1,2}|\.0+(e\+?0+)?)?")
+_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+_FRACTION = r"^[-+]?[0-9]*[.,][0-9]*[1-9]"
+# Up to this many values, a target may be a scale of grades, however few the rows.
+MOST_GRADES = 20
+# Case can be all that tells such short labels apart, as with letters or genotypes.
+SHORT_LABEL = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """One label for each row, and the file's spelling of each class that would print otherwise."""
+
+    values: pl.Series
+    spellings: dict[str, str]
+
+
+def with_gaps(column: pl.Series, classes: Sequence[Label] = ()) -> pl.Series:
+    """The column, trimmed, with a null for each missing label.
+
+    Among numbers any spelling of a gap is one. Among words, NA or None may well be a class.
+    """
+    if column.dtype.is_float():
+        return column.fill_nan(None)
+    if column.dtype.is_integer() or column.dtype == pl.Boolean:
+        return column
+    column = column.cast(pl.String).str.strip_chars()
+    texts = column.drop_nulls().unique().to_list()
+    gaps = {text for text in texts if not text or fold(text) in GAP_TEXTS}
+    others = [text for text in texts if text not in gaps] + [str(label) for label in classes]
+    if classes:
+        gaps -= {text for text in gaps if fold(text) in {fold(str(label)) for label in classes}}
+    elif not others or not all(re.match(_NUMBER, text) for text in others):
+        gaps &= {"", "?", "#N/A"}
+    return column.replace(list(gaps), None) if gaps else column
+
+
+def read_labels(column: pl.Series, case: LabelCase | None, notice: Notice) -> Labels:
+    """The classes of a training file. Whole numbers become integers, and the rest stays text."""
+    if column.dtype != pl.String:
+        return Labels(column, {})
+    counts = column.rename("text").value_counts().sort("count", "text", descending=[True, False])
+    texts: list[str] = counts["text"].to_list()
+    if all(_WHOLE.fullmatch(text) for text in texts):
+        numbers = {text: int(_key(text)) for text in texts}
+        commonest = {str(number): text for text, number in reversed(numbers.items())}
+        spellings = {number: text for number, text in commonest.items() if number != text}
+        return Labels(column.replace_strict(numbers, return_dtype=pl.Int64), spellings)
+
+    groups: dict[str, list[str]] = defaultdict(list)
+    for text in texts:
+        groups[normalize("NFC", text) if case == "keep" else _key(text)].append(text)
+    merged = [group for group in groups.values() if len(group) > 1]
+    for group in merged:
+        cased = len({normalize("NFKC", text) for text in group}) > 1 and group[0].isalpha()
+        if case is None and cased and len(group[0]) <= SHORT_LABEL:
+            raise InvalidInput(
+                f"the labels {listed([shown(text) for text in group])} differ only in letter "
+                "case; give --label-case ignore for one class, or --label-case keep for several"
+            )
+    if merged:
+        pairs = [f"{shown(text)} as {shown(group[0])}" for group in merged for text in group[1:]]
+        notice(f"Read the label {listed(pairs)}; --label-case keep tells them apart.")
+    if gaps := [shown(text) for text in texts if fold(text) in GAP_TEXTS and len(text) > 1]:
+        notice(f"Read {listed(gaps)} as a class; if it means no label, give it to --gap.")
+    return Labels(
+        column.replace({text: group[0] for group in merged for text in group})
+        if merged
+        else column,
+        {},
+    )
+
+
+def holds_classes(column: pl.Series, classes: Sequence[Label]) -> bool:
+    """Whether most of the column's distinct values are classes."""
+    keys = {_key(str(label)) for label in classes}
+    texts = with_gaps(column, classes).unique().drop_nulls().cast(pl.String)
+    return 2 * sum(_key(text) in keys for text in texts) > len(texts)
+
+
+def _key(text: str) -> str:
+    whole = _WHOLE.fullmatch(text)
+    return str(int(whole[1])) if whole else fold(text)
+
+
+def refuse_measurement(column: pl.Series) -> None:
+    labels = with_gaps(column).drop_nulls()
+    values = labels.unique().cast(pl.String)
+    count, rows = len(values), len(labels)
+    fractions = values.str.contains(_FRACTION).sum()
+    scattered = count > MOST_GRADES and (2 * count > rows or 2 * fractions > count)
+    if scattered or (count > MOST_GRADES / 2 and count >= 0.9 * rows):
+        raise InvalidInput(
+            f"the target {shown(column.name)} has {count:,} different values in {rows:,} rows, so "
+            "it looks like a measurement or an identifier; name another column with --target, or "
+            "name this one in --categorical if its values really are classes"
+        )

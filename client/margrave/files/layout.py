@@ -1,0 +1,211 @@
+"""Where the table is in a grid of text: its titles, its header and its width."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import zip_longest
+from statistics import median_low, mode
+
+import numpy as np
+import polars as pl
+
+from margrave.errors import InvalidInput
+from margrave.files.reading import Reading
+from margrave.files.source import Batch
+from margrave.files.wording import places, shown
+from margrave.spelling import GAP_TEXTS, fold
+
+SAMPLE_ROWS = 300
+MOST_TITLE_ROWS = 50
+# A number, a date or a time, in any locale.
+_VALUE = re.compile(r"[-+−(]?[.,]?\d[-+\d\s.,:/'etz%)]*")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row of the grid, and the line that it starts on."""
+
+    line: int
+    cells: Sequence[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(1 for cell in self.cells if cell.strip())
+
+    @property
+    def extent(self) -> int:
+        """The width without the empty cells at the end."""
+        return max((end for end, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns' names, and the last line above the data.
+
+    `lengths` are the numbers of cells that a row may have; they differ by trailing separators.
+    """
+
+    names: tuple[str, ...]
+    has_header: bool
+    last_top_line: int
+    lengths: frozenset[int]
+
+    @property
+    def index_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in self.names[:1] if name == unnamed(0))
+
+    def batch(self, records: Sequence[Record]) -> Batch:
+        """Cells past the last column are dropped."""
+        columns = list(zip(*(record.cells for record in records), strict=False))
+        cells = pl.DataFrame(
+            dict(zip_longest(self.names, columns[: len(self.names)], fillvalue=())),
+            schema=dict.fromkeys(self.names, pl.String),
+        )
+        lines = np.array([record.line for record in records], dtype=np.int64)
+        return Batch(cells.with_columns(pl.all().replace("", None)), lines)
+
+
+def unnamed(position: int) -> str:
+    """The name of a column whose header is empty. pandas writes the same."""
+    return f"Unnamed: {position}"
+
+
+class Verdict(IntEnum):
+    DATA = 0
+    UNSURE = 1
+    NAMES = 2
+
+
+class Profile:
+    """What the columns of a sample hold, so that a row of names stands out from the data."""
+
+    def __init__(self, sample: Sequence[Record], reading: Reading) -> None:
+        self.known_values = reading.known_values
+        columns = list(zip_longest(*(record.cells for record in sample), fillvalue=""))
+        self.counts = [Counter(column) for column in columns]
+        self.repetitive = [3 * len(counts) <= len(sample) for counts in self.counts]
+        self.numeric = [self._mostly_values(column[len(sample) // 2 :]) for column in columns]
+
+    @staticmethod
+    def _mostly_values(cells: Sequence[str]) -> bool:
+        texts = [text for text in map(fold, cells) if text and text not in GAP_TEXTS]
+        return 2 * sum(1 for text in texts if _VALUE.fullmatch(text)) > len(texts)
+
+    def judge(self, record: Record) -> Verdict:
+        """Each cell votes, by whether it is like the rest of its column."""
+        if _counts_columns(record):
+            return Verdict.NAMES
+        numbers = words_among_numbers = repeats = strangers = 0
+        for position, cell in enumerate(record.cells):
+            text = fold(cell)
+            if not text or text in GAP_TEXTS:
+                continue
+            if _VALUE.fullmatch(text):
+                numbers += 1
+            elif self.numeric[position]:
+                words_among_numbers += 1
+            elif self.counts[position][cell] > 1 or text in self.known_values:
+                repeats += 1
+            elif self.repetitive[position]:
+                strangers += 1
+        for_names, for_data = words_among_numbers + strangers, numbers + repeats
+        if not words_among_numbers and (
+            repeats >= max(strangers, 1) or (not strangers and numbers)
+        ):
+            return Verdict.DATA
+        return Verdict.NAMES if for_names > for_data or not for_data else Verdict.UNSURE
+
+
+def _counts_columns(record: Record) -> bool:
+    """Whether this is the header 0, 1, 2 … that pandas writes, perhaps with a named label."""
+    numbers = [cell for cell in record.cells if cell.isdigit()]
+    counting = numbers == [str(position) for position in range(len(numbers))]
+    return counting and len(numbers) >= max(4, len(record.cells) - 2)
+
+
+def known_names_in(record: Record, reading: Reading) -> int:
+    names = reading.known_names.intersection(map(fold, record.cells))
+    return sum(1 for name in names if not _VALUE.fullmatch(name))
+
+
+def find_layout(records: Iterable[Record], reading: Reading, unit: str) -> Layout:
+    """`records` are the first rows of the grid."""
+    sample = [record for record in records if record.filled]
+    if not sample:
+        raise InvalidInput("the file is empty")
+    length = mode(len(record.cells) for record in reversed(sample[len(sample) // 2 :]))
+    header, first = _find_top(sample, length, reading, unit)
+    titles = [record for record in sample if record.line < first.line]
+    if titles:
+        lines = places(unit, [record.line for record in titles])
+        reading.notice(f"Skipped {lines} above the table: {shown(titles[0].cells[0])}.")
+    if not header:
+        names = tuple(str(position) for position in range(length))
+        return Layout(names, False, first.line - 1, frozenset([length]))
+
+    body = [record for record in sample if record.line > first.line]
+    reach = median_low(record.extent for record in body) if body else 0
+    width = max(first.extent, min(reach, len(first.cells)))
+    cells = [first.cells[0].removeprefix("# "), *first.cells[1:width]]
+    names = tuple(cell.strip() or unnamed(position) for position, cell in enumerate(cells))
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InvalidInput(
+            f"the header on {unit} {first.line} names {count} columns {shown(name)}; rename them, "
+            "or give --no-header if that row is data"
+        )
+    last_line = first.line + sum(cell.count("\n") for cell in first.cells) * (unit == "line")
+    return Layout(names, True, last_line, frozenset([width, len(first.cells), max(length, width)]))
+
+
+def _find_top(
+    sample: Sequence[Record], length: int, reading: Reading, unit: str
+) -> tuple[bool, Record]:
+    """Whether the table has a header, and the table's first row."""
+    top = sample[:MOST_TITLE_ROWS]
+    if reading.header is False:
+        return False, next((record for record in top if len(record.cells) == length), top[0])
+    named = max(top, key=lambda record: (known_names_in(record, reading), record.filled))
+    usual = median_low(record.filled for record in sample[len(sample) // 2 :])
+    if known_names_in(named, reading) and 2 * named.filled > usual:
+        return True, named
+    if reading.header:
+        return True, next((record for record in top if 2 * record.filled > usual), top[0])
+
+    profile = Profile(sample, reading)
+    candidates: list[tuple[Verdict, Record]] = []
+    first_data = None
+    for record in top:
+        verdict = profile.judge(record)
+        if verdict == Verdict.DATA and len(record.cells) == length:
+            first_data = first_data or record
+        if 2 * record.filled > usual:
+            if verdict == Verdict.DATA:
+                first_data = first_data or record
+                break
+            candidates.append((verdict, record))
+    if not candidates:
+        return False, first_data or top[0]
+    verdict, header = max(candidates, key=lambda pair: (pair[0], pair[1].filled))
+    if verdict == Verdict.UNSURE:
+        raise InvalidInput(
+            f"{unit} {header.line} could be a header or data: {shown(', '.join(header.cells))}; "
+            "say which with --header or --no-header"
+        )
+    return True, header
+
+
+def without_empty_tail(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Drops the empty rows below a table. Those inside it keep the others in their places."""
+    pending: list[Batch] = []
+    for batch in batches:
+        filled = batch.filled()
+        inside = np.logical_or.accumulate(filled[::-1])[::-1]
+        if filled.any():
+            yield from pending
+            pending.clear()
+        yield batch.filter(inside)
+        if not inside.all():
+            pending.append(batch.filter(~inside))

@@ -1,0 +1,125 @@
+"""Opens a file of any format, which its content shows."""
+
+import io
+import lzma
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
+from xopen import xopen
+
+from margrave.errors import InvalidInput
+from margrave.files.delimited import read_delimited
+from margrave.files.json_lines import read_json
+from margrave.files.libsvm import looks_like_libsvm, read_libsvm
+from margrave.files.parquet import read_parquet
+from margrave.files.reading import Format, Reading
+from margrave.files.source import Batch, Source
+from margrave.files.text import Block, read_blocks
+from margrave.files.wording import listed, shown
+from margrave.files.workbook import read_workbook
+
+STANDARD_INPUT = Path("-")
+_ZIP = b"PK\x03\x04"
+_MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"\xd0\xcf\x11\xe0": "excel", _ZIP: "excel"}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
+_JSON = re.compile(r"\s*(\[\s*)?\{")
+
+
+class _Unpacked(io.RawIOBase):
+    """Reports any failure to read as damage, since each decompressor has its own exceptions."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return int(self.stream.readinto(buffer))
+        except Exception as error:
+            raise InvalidInput(f"the file is damaged or cut short: {error}") from None
+
+
+@contextmanager
+def open_source(path: Path, reading: Reading) -> Iterator[Source]:
+    with ExitStack() as stack:
+        source = _open(path, reading, stack)
+        if reading.gaps:
+            batches = (_with_gaps(batch, reading.gaps) for batch in source.batches)
+            source = replace(source, batches=batches)
+        yield source
+
+
+def _open(path: Path, reading: Reading, stack: ExitStack) -> Source:
+    file = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+    unpacked = xopen(file, "rb", threads=0)
+    stream: io.BufferedReader = io.BufferedReader(_Unpacked(unpacked), 1 << 16)
+    magic = stream.peek(4)[:4]
+    kind = _MAGIC.get(magic, reading.format)
+    if kind not in ("parquet", "excel"):
+        return _read_text(stream, reading)
+
+    # These formats keep their directory at the end, so they need a file that can seek.
+    if unpacked is not file or not path.is_file():
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
+        with path.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+    if kind == "parquet":
+        return read_parquet(path, reading)
+    if magic == _ZIP and (member := _archived_file(path, stack)):
+        return _open(member, reading, stack)
+    return read_workbook(stack.enter_context(path.open("rb")), reading)
+
+
+def _archived_file(path: Path, stack: ExitStack) -> Path | None:
+    """The one file in a zip archive, unpacked. None if the archive is a workbook."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+            if _WORKBOOK_PARTS.intersection(names):
+                return None
+            names = [name for name in names if not re.search(r"/$|^__MACOSX/|\.DS_Store$", name)]
+            if len(names) == 1:
+                folder = stack.enter_context(tempfile.TemporaryDirectory())
+                return Path(archive.extract(names[0], folder))
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError) as error:
+        raise InvalidInput(f"the archive or workbook cannot be read: {error}") from None
+    held = listed([shown(name) for name in names]) or "no file"
+    raise InvalidInput(f"the archive holds {held}; unpack it and name one file")
+
+
+def _read_text(stream: io.BufferedReader, reading: Reading) -> Source:
+    blocks = read_blocks(stream, reading)
+    first = next(blocks, Block("", 1))
+    if not first.text.strip():
+        raise InvalidInput("the file is empty")
+    kind = reading.format or (
+        "jsonl" if _JSON.match(first.text) else "libsvm" if looks_like_libsvm(first) else "csv"
+    )
+    if kind == "jsonl":
+        return read_json(first, blocks)
+    if kind == "libsvm":
+        return read_libsvm(chain([first], blocks))
+    return read_delimited(first, blocks, reading)
+
+
+def _with_gaps(batch: Batch, gaps: tuple[str, ...]) -> Batch:
+    numbers = pl.Series(gaps).cast(pl.Float64, strict=False).drop_nulls().to_list()
+    is_number = (cs.string() | cs.numeric()).cast(pl.Float64, strict=False).is_in(numbers)
+    cells = batch.cells.with_columns(
+        pl.when(~is_number.fill_null(False)).then(cs.string() | cs.numeric())
+    ).with_columns(pl.when(~cs.string().str.strip_chars().is_in(gaps)).then(cs.string()))
+    return replace(batch, cells=cells)

@@ -1,0 +1,86 @@
+"""Excel and OpenDocument workbooks."""
+
+from datetime import date, time
+from typing import IO
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from margrave.errors import InvalidInput
+from margrave.files.layout import (
+    MOST_TITLE_ROWS,
+    SAMPLE_ROWS,
+    Record,
+    find_layout,
+    known_names_in,
+    without_empty_tail,
+)
+from margrave.files.reading import Reading
+from margrave.files.source import Source
+from margrave.files.wording import listed, shown
+from margrave.spelling import fold
+
+
+def read_workbook(file: IO[bytes], reading: Reading) -> Source:
+    try:
+        workbook = CalamineWorkbook.from_filelike(file)
+        records = _records(workbook, _choose_sheet(workbook, reading), reading)
+    except CalamineError as error:
+        raise InvalidInput(f"the workbook cannot be read: {error}") from None
+    layout = find_layout(records[:SAMPLE_ROWS], reading, "row")
+    batch = layout.batch([record for record in records if record.line > layout.last_top_line])
+    return Source(
+        without_empty_tail([batch]),
+        has_header=layout.has_header,
+        unit="row",
+        index_columns=layout.index_columns,
+    )
+
+
+def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> str:
+    """The sheet asked for; else the first with the expected columns; else the first widest."""
+    if reading.sheet is not None:
+        for name in workbook.sheet_names:
+            if fold(name) == fold(reading.sheet):
+                return name
+        names = listed([shown(name) for name in workbook.sheet_names], 20)
+        raise InvalidInput(f"there is no sheet {shown(reading.sheet)}; the workbook has {names}")
+    visible = [
+        sheet.name
+        for sheet in workbook.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+    ]
+    if not visible:
+        raise InvalidInput("the workbook has no visible sheet; name a hidden one with --sheet")
+    if len(visible) == 1:
+        return visible[0]
+
+    def promise(name: str) -> tuple[int, int]:
+        top = _records(workbook, name, reading, MOST_TITLE_ROWS)
+        known = max((known_names_in(record, reading) for record in top), default=0)
+        return known, max((record.filled for record in top), default=0)
+
+    promises = {name: promise(name) for name in visible}
+    chosen = max(visible, key=promises.__getitem__)
+    others = [shown(name) for name in visible if name != chosen and promises[name][1]]
+    if others:
+        reading.notice(f"Read the sheet {shown(chosen)}, not {listed(others)}; --sheet chooses.")
+    return chosen
+
+
+def _records(
+    workbook: CalamineWorkbook, name: str, reading: Reading, most: int | None = None
+) -> list[Record]:
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    first_row = (sheet.start[0] if sheet.start else 0) + 1
+    return [
+        Record(line, [_text(cell) for cell in row])
+        for line, row in enumerate(sheet.to_python(nrows=most), first_row)
+        if line > reading.skip_rows
+    ]
+
+
+def _text(cell: object) -> str:
+    """The cell as a CSV file would spell it, with every digit kept."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)
