@@ -1,0 +1,47 @@
+"""The `margrave` command.
+
+Its modules import NumPy, polars and gRPC inside the commands. So help is quick, and the embedded
+server is already starting while they load.
+"""
+
+import os
+import warnings
+from collections.abc import Sequence
+
+from margrave import errors
+from margrave.cli.messages import explain
+from margrave.cli.terminal import complain, notice
+from margrave.extras import require
+
+# The first that matches counts. 2 is also the code of a mistake in the arguments.
+_EXIT_CODES = (
+    (errors.InvalidInput, 2),
+    (errors.NotFound | FileNotFoundError, 3),
+    (errors.LimitExceeded, 4),
+    (errors.Unauthenticated, 5),
+    (errors.Unavailable | errors.DeadlineExceeded, 6),
+)
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit code."""
+    try:
+        require("cli", "typer", "rich", "polars", "xopen", "python_calamine")
+        from margrave.cli.app import app
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: notice(explain(str(message)))
+            app(arguments, prog_name="margrave")
+    except SystemExit as end:
+        return int(end.code or 0)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except (errors.MargraveError, OSError) as error:
+        if isinstance(error, OSError):
+            place = "" if error.filename is None else f"{os.fsdecode(error.filename)!r}: "
+            complain(f"{place}{error.strerror or error}")
+        else:
+            complain(explain(str(error)))
+        return next((code for kind, code in _EXIT_CODES if isinstance(error, kind)), 1)
+    return 0

@@ -1,0 +1,86 @@
+"""margrave fit"""
+
+import re
+import shlex
+import unicodedata
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from margrave.cli.connection import Connection
+from margrave.cli.messages import located
+from margrave.cli.options import AsJson, ColumnOptions, File, FileOptions
+from margrave.cli.settings import Settings
+from margrave.cli.terminal import printable, progress, show, show_json
+from margrave.errors import MargraveWarning
+
+_EXTENSIONS = re.compile(r"(\.[A-Za-z]\w{0,7})?(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
+
+
+def fit(
+    file: File,
+    *,
+    columns: ColumnOptions,
+    name: Annotated[
+        str | None, typer.Option("--name", help="The model's name; by default the file's.")
+    ] = None,
+    folds: Annotated[
+        int, typer.Option(min=0, help="Folds of cross-validation for the report; 0 skips it.")
+    ] = 5,
+    as_json: AsJson = False,
+    settings: Settings,
+    file_options: FileOptions,
+    connection: Connection,
+) -> None:
+    """Train a model on a table, store it, and report how well it does."""
+    spec, reading = settings.spec(), file_options.reading()
+    if not as_json:
+        # The report says this.
+        warnings.filterwarnings("ignore", "left out ", MargraveWarning)
+    with connection.starting() as connect, progress("Reading") as on_progress:
+        from margrave.cli import report
+        from margrave.files.training import read_training
+
+        training = read_training(file, reading, columns.roles())
+        rows = training.rows
+        with located(rows.unit, rows.line_of):
+            info = (
+                connect()
+                .fit(
+                    default_name(file) if name is None else name,
+                    rows.features,
+                    rows.labels,
+                    spec,
+                    sample_weight=training.weights,
+                    ignore=training.ignore,
+                    categorical=training.categorical,
+                    folds=folds,
+                    notes=training.notes.to_notes(),
+                    progress=on_progress,
+                )
+                .info
+            )
+
+    # A bare name would mean the version with the alias prod, if there is one.
+    reference = info.name if info.version == 1 else f"{info.name}@{info.version}"
+    options = [*file_options.arguments(), *connection.arguments()]
+    command = shlex.join(["margrave", "predict", reference, str(file), *options])
+    if as_json:
+        accuracy = info.cross_validation and info.cross_validation.accuracy
+        show_json({**report.model_json(info), "accuracy": accuracy, "command": command})
+    else:
+        show(
+            report.title(f"Fitted {info.name}, version {info.version}"),
+            *report.describe_model(info, training.index_columns),
+            report.heading("Use the model"),
+            f"  {printable(command)}",
+        )
+
+
+def default_name(file: Path) -> str:
+    """The file's name without its extensions, in the characters that a model's name may have."""
+    stem = unicodedata.normalize("NFKD", _EXTENSIONS.sub("", file.name))
+    unaccented = "".join(letter for letter in stem if not unicodedata.combining(letter))
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", unaccented).strip("-_.")[:100] or "model"

@@ -1,0 +1,72 @@
+"""margrave predict"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from margrave.cli.connection import Connection
+from margrave.cli.options import AsJson, File, FileOptions, LaterTarget, Reference
+from margrave.cli.terminal import notice, progress, show_json
+from margrave.errors import InvalidInput
+from margrave.files.wording import counted
+
+
+def predict(
+    reference: Reference,
+    file: File,
+    *,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            readable=False,
+            help="A .csv, .tsv or .parquet file; by default CSV on standard output.",
+        ),
+    ] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each class's probability.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN,...", help="Input columns to copy.")
+    ] = None,
+    as_json: AsJson = False,
+    target: LaterTarget = None,
+    file_options: FileOptions,
+    connection: Connection,
+) -> None:
+    """Predict a label for each row of a table of any size."""
+    reading = file_options.reading()
+    output = None if output == Path("-") else output
+    if output and output.is_file() and file.is_file() and output.samefile(file):
+        raise InvalidInput("--output is the input file, which would be lost; name another")
+    # A bar and rows cannot share a terminal.
+    on_screen = output is None and sys.stdout.isatty()
+    with connection.starting() as connect, progress("Reading", live=not on_screen) as on_progress:
+        from margrave.cli.predictions import Predictions, for_terminal
+        from margrave.files import writers
+        from margrave.files.later import open_later
+
+        model = connect().model(reference).pin()
+        about = {"name": model.info.name, "version": model.info.version}
+        with open_later(file, reading, model.info, target) as later:
+            kept = later.columns.find_all(keep or (), "--keep")
+            predictions = Predictions(model, later, kept, probabilities, on_progress)
+            typed = writers.is_parquet(output) if output else as_json
+            frames = predictions.frames(typed_labels=typed)
+            frames = map(for_terminal, frames) if on_screen else frames
+            if output:
+                writers.write_file(output, frames)
+            elif as_json:
+                writers.write_json(sys.stdout.buffer, about, "predictions", frames)
+            else:
+                writers.write_csv(sys.stdout.buffer, frames)
+
+    predictions.tell_of_repairs()
+    if output and as_json:
+        show_json(about | predictions.counts | {"output": str(output)})
+    elif output:
+        notice(f"Wrote {counted(predictions.counts['rows'], 'prediction')} to {str(output)!r}.")

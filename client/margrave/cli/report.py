@@ -1,0 +1,156 @@
+"""Models and their figures, laid out for a person."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from margrave.cli.messages import explain
+from margrave.cli.terminal import plain, printable
+from margrave.files.notes import FileNotes
+from margrave.files.wording import counted, listed
+from margrave.results.evaluation import Evaluation
+from margrave.results.model import ModelInfo
+from margrave.specs import MaxMargin, Spec
+
+MOST_CLASSES_IN_MATRIX = 26
+WIDEST_HEADINGS = 60
+_KERNEL_SETTINGS = {
+    "rbf": ("gamma",),
+    "poly": ("gamma", "degree", "coef0"),
+    "sigmoid": ("gamma", "coef0"),
+}
+
+
+def title(text: str) -> Text:
+    return Text(printable(text), "bold")
+
+
+def heading(text: str) -> Text:
+    return Text("\n") + title(text)
+
+
+def table(
+    rows: Iterable[Sequence[object]], titles: Sequence[str] = (), *, left: int = 1
+) -> RenderableType:
+    """An indented table. The first `left` columns are words, and the others numbers."""
+    cells = [[cell if isinstance(cell, Text) else printable(cell) for cell in row] for row in rows]
+    grid = Table(box=None, show_header=bool(titles), header_style="dim", pad_edge=False)
+    for position, name in enumerate(titles or [""] * len(cells[0])):
+        grid.add_column(printable(name), justify="left" if position < left else "right")
+    for row in cells:
+        grid.add_row(*row)
+    return Padding.indent(grid, 2)
+
+
+def short(text: object, most: int = 40) -> str:
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def model_json(info: ModelInfo) -> dict[str, Any]:
+    described: dict[str, Any] = plain(info)
+    described["spec"] = {"kind": info.spec.kind, **described["spec"]}
+    return described
+
+
+def describe_model(info: ModelInfo, index_columns: Sequence[str] = ()) -> list[RenderableType]:
+    notes = FileNotes.from_notes(info.notes)
+    classes = listed([short(notes.spelling(label)) for label in info.classes], 8)
+    facts = [
+        ("Model", _settings(info.spec) + _solution(info)),
+        ("Target", f"{short(notes.target)}: {classes}" if notes.target else classes),
+        ("Rows", f"{info.rows:,}"),
+    ]
+    left_out = {"the table's index": [short(name) for name in index_columns]}
+    kinds = Counter(feature.kind for feature in info.features)
+    kinds["number"] += info.columns - len(info.features)
+    for kind, plural in (("number", "Numbers"), ("date", "Dates"), ("category", "Categories")):
+        names = [short(feature.name) for feature in info.features if feature.kind == kind]
+        if names and info.named_columns and notes.has_header:
+            facts.append((plural, listed(names, 8)))
+        elif kinds[kind]:
+            facts.append((plural, counted(kinds[kind], "column")))
+    for feature in info.features:
+        if feature.kind == "ignored":
+            left_out.setdefault(explain(feature.reason), []).append(short(feature.name))
+    facts += [
+        ("Left out", f"{listed(names, 8)} ({why})") for why, names in left_out.items() if names
+    ]
+    if info.aliases:
+        facts.append(("Aliases", ", ".join(info.aliases)))
+    parts = [table([(Text(title, "dim"), fact) for title, fact in facts], left=2)]
+    if figures := info.cross_validation:
+        parts.append(heading(f"Cross-validation, {figures.folds} folds"))
+        parts += describe_evaluation(figures, notes)
+    return parts
+
+
+def _settings(spec: Spec) -> str:
+    defaults = {field.name: field.default for field in fields(spec)}
+    if isinstance(spec, MaxMargin):
+        words = ["max-margin", f"{spec.kernel} kernel"]
+        always = ("C", *_KERNEL_SETTINGS.get(spec.kernel, ()))
+    else:
+        words, always = [spec.kind.replace("_", "-")], ("sigma",)
+    words += [f"{name} {getattr(spec, name):.4g}" for name in always]
+    flags = {"probability": "calibrated", "scale": "unscaled", "missing": "gaps refused"}
+    words += [
+        word for name, word in flags.items() if getattr(spec, name, None) != defaults.get(name)
+    ]
+    return ", ".join(words)
+
+
+def _solution(info: ModelInfo) -> str:
+    words = ""
+    if len(info.trials) > 1:
+        words += f", the best of {len(info.trials)} tried"
+    if info.solver and info.solver.support_vectors:
+        words += f"; {counted(info.solver.support_vectors, 'support vector')}"
+    return words
+
+
+def describe_evaluation(figures: Evaluation, notes: FileNotes) -> list[RenderableType]:
+    rows: list[tuple[object, ...]] = [
+        ("Accuracy", Text(f"{figures.accuracy:.1%}", "bold green")),
+        ("Balanced accuracy", f"{figures.balanced_accuracy:.1%}"),
+        ("Majority baseline", f"{figures.baseline_accuracy:.1%}"),
+    ]
+    extras = (("AUC", figures.auc), ("Log loss", figures.log_loss))
+    rows += [(title, f"{value:.3f}") for title, value in extras if value is not None]
+    labels = [short(notes.spelling(label), 24) for label in figures.classes]
+    if len(labels) > MOST_CLASSES_IN_MATRIX:
+        return [table(rows), *_commonest_mistakes(figures, labels)]
+    top = heading("Confusion matrix").append(" (true down, predicted across)", "dim")
+    return [table(rows), top, _confusion(figures, labels)]
+
+
+def _confusion(figures: Evaluation, labels: list[str]) -> RenderableType:
+    titles = labels
+    if sum(map(len, labels)) > WIDEST_HEADINGS:
+        titles = [f"({number})" for number in range(1, len(labels) + 1)]
+        labels = [f"{title} {label}" for title, label in zip(titles, labels, strict=True)]
+    rows = []
+    for true, (counts, each) in enumerate(zip(figures.confusion, figures.per_class, strict=True)):
+        cells = [
+            Text(f"{count:,}", "dim" if not count else "green" if predicted == true else "red")
+            for predicted, count in enumerate(counts)
+        ]
+        recall = f"{each.recall:.1%}" if each.rows else "-"
+        precision = f"{each.precision:.1%}" if figures.confusion[:, true].any() else "-"
+        rows.append([labels[true], *cells, recall, precision])
+    return table(rows, ["", *titles, "  recall", "precision"])
+
+
+def _commonest_mistakes(figures: Evaluation, labels: list[str]) -> list[RenderableType]:
+    mistakes = figures.confusion * (1 - np.eye(len(labels), dtype=np.int64))
+    worst = (divmod(int(at), len(labels)) for at in np.argsort(-mistakes, None, "stable")[:10])
+    rows = [(labels[t], labels[p], f"{mistakes[t, p]:,}") for t, p in worst if mistakes[t, p]]
+    top = heading("Commonest mistakes (--json has the whole confusion matrix)")
+    return [top, table(rows, ["true", "predicted", "rows"], left=2)] if rows else []

@@ -1,0 +1,40 @@
+"""margrave score"""
+
+from margrave.cli.connection import Connection
+from margrave.cli.messages import located
+from margrave.cli.options import AsJson, DropUnlabelled, File, FileOptions, LaterTarget, Reference
+from margrave.cli.terminal import plain, progress, show, show_json
+from margrave.files.wording import counted
+
+
+def score(
+    reference: Reference,
+    file: File,
+    *,
+    target: LaterTarget = None,
+    drop_unlabelled: DropUnlabelled = False,
+    as_json: AsJson = False,
+    file_options: FileOptions,
+    connection: Connection,
+) -> None:
+    """Compare a model's predictions with the labels in a table."""
+    reading = file_options.reading()
+    with connection.starting() as connect, progress("Reading") as on_progress:
+        from margrave.cli import report
+        from margrave.files.later import open_later
+
+        model = connect().model(reference).pin()
+        info = model.info
+        with open_later(file, reading, info, target) as later:
+            rows = later.labelled(drop_unlabelled=drop_unlabelled)
+        with located(rows.unit, rows.line_of):
+            figures = model.evaluate(rows.features, rows.labels, progress=on_progress)
+
+    if as_json:
+        show_json({"name": info.name, **plain(figures)})
+    else:
+        size = counted(figures.rows, "row")
+        show(
+            report.title(f"Scored {info.name}, version {info.version}, on {size}"),
+            *report.describe_evaluation(figures, later.notes),
+        )

@@ -1,0 +1,100 @@
+"""margrave sweep"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from margrave.cli.connection import Connection
+from margrave.cli.messages import located
+from margrave.cli.options import AsJson, ColumnOptions, File, FileOptions, numbers
+from margrave.cli.terminal import notice, plain, progress, show, show_json
+from margrave.errors import InvalidInput
+from margrave.extras import require
+
+if TYPE_CHECKING:
+    from margrave.results.sweep import Sweep
+
+_IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+def sweep(
+    file: File,
+    *,
+    columns: ColumnOptions,
+    sigmas: Annotated[
+        str | None, typer.Option(metavar="X,...", help="The widths; by default from the data.")
+    ] = None,
+    hyperplane: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A linear model to score at each width. Repeatable."),
+    ] = None,
+    best_hyperplane: Annotated[
+        bool,
+        typer.Option(
+            "--best-hyperplane", help="Compare the max-margin plane with the best at each width."
+        ),
+    ] = False,
+    scale: Annotated[bool, typer.Option(help="Standardise numeric columns.")] = True,
+    plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the sweep.")] = None,
+    as_json: AsJson = False,
+    file_options: FileOptions,
+    connection: Connection,
+) -> None:
+    """Show how the Parzen Bayes classifier changes with its width, sigma."""
+    widths = None if sigmas is None else numbers(sigmas, "--sigmas")
+    reading = file_options.reading()
+    if plot:
+        require("plot", "matplotlib")
+        if plot.suffix.lower() not in _IMAGES or not plot.parent.is_dir():
+            raise InvalidInput(f"--plot takes a file in a folder that exists: {', '.join(_IMAGES)}")
+    with connection.starting() as connect, progress("Reading") as on_progress:
+        from margrave.files.training import read_training
+
+        training = read_training(file, reading, columns.roles())
+        rows, client = training.rows, connect()
+        with located(rows.unit, rows.line_of):
+            result = client.sigma_sweep(
+                rows.features,
+                rows.labels,
+                sigmas=widths,
+                hyperplanes=[client.model(reference) for reference in hyperplane or ()],
+                best_hyperplane=best_hyperplane,
+                scale=scale,
+                sample_weight=training.weights,
+                ignore=training.ignore,
+                categorical=training.categorical,
+                progress=on_progress,
+            )
+
+    if as_json:
+        steps = plain(result.steps)
+        show_json({"best_sigma": result.best_sigma, "steps": steps})
+    else:
+        _show(result, hyperplane or [])
+    if plot:
+        result.plot(plot)
+        notice(f"Drew {str(plot)!r}.")
+
+
+def _show(result: "Sweep", hyperplanes: list[str]) -> None:
+    from margrave.cli import report
+
+    titles = ["sigma", "error", "log loss", "training error", *hyperplanes]
+    if any(step.best for step in result.steps):
+        titles += ["max-margin", "best plane", "angle"]
+    rows = []
+    for step in result.steps:
+        scores = [*step.scores, *filter(None, [step.max_margin, step.best])]
+        row = [f"{step.sigma:.4g}", f"{step.loo_error:.1%}", f"{step.loo_log_loss:.4f}"]
+        row += [f"{step.train_error:.1%}", *(f"{score.log_score:.5g}" for score in scores)]
+        row += [] if step.angle is None else [f"{step.angle:.2f}"]
+        row += [""] * (len(titles) - len(row))
+        rows.append([*row, "best" if step.sigma == result.best_sigma else ""])
+    key = "  A plane's figure is its log score; lower is better. Angles are in degrees."
+    show(
+        report.title("Leave-one-out figures for each width"),
+        report.table(rows, [*titles, ""], left=0),
+        *([key] if len(titles) > 4 else []),
+        report.heading(f"Best sigma: {result.best_sigma:.6g}"),
+    )

@@ -1,0 +1,109 @@
+"""What a command prints. Results go to standard output, and all else to standard error."""
+
+import json
+import math
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from typing import TYPE_CHECKING, Any
+
+from margrave.results.progress import Progress
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+# Control characters, line separators, and the marks that reorder text.
+CONTROLS = "\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
+_LOG_SECONDS = 5
+
+
+def printable(text: object) -> str:
+    """The text on one line, with nothing in it that a terminal would obey."""
+    return re.sub(f"[{CONTROLS}]", lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def notice(message: str) -> None:
+    print(
+        printable(f"Note: {message[:1].upper()}{message[1:].removesuffix('.')}."), file=sys.stderr
+    )
+
+
+def complain(message: str) -> None:
+    print(printable(f"Error: {message}"), file=sys.stderr)
+
+
+def show(*parts: "RenderableType") -> None:
+    """Prints each part from a new line. Nothing is wrapped, cut or read as markup."""
+    from rich.console import Console
+
+    console = Console(width=10_000, markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part)
+    text = re.sub(r" +$", "", captured.get(), flags=re.MULTILINE)
+    encoding = console.encoding
+    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(plain(value), indent=2, allow_nan=False), flush=True)
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's types. JSON has no NaN, which becomes null, nor infinity: "inf"."""
+    if is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+@contextmanager
+def progress(first_stage: str, *, live: bool = True) -> Iterator[Callable[[Progress], None]]:
+    """A bar on a terminal. Elsewhere, a line every few seconds."""
+    if not (live and sys.stderr.isatty()):
+        yield _logger()
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    with bars.Progress(
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True, markup=False, emoji=False, highlight=False),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(first_stage, total=None)
+
+        def update(news: Progress) -> None:
+            # `update` cannot take a total away again.
+            bar.tasks[0].total = None if news.fraction is None else 1
+            bar.update(task, description=printable(news.stage), completed=news.fraction or 0)
+
+        yield update
+
+
+def _logger() -> Callable[[Progress], None]:
+    last = time.monotonic()
+
+    def log(news: Progress) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LOG_SECONDS:
+            last = time.monotonic()
+            share = "" if news.fraction is None else f" {news.fraction:.0%}"
+            print(printable(f"{news.stage}...{share}"), file=sys.stderr)
+
+    return log
