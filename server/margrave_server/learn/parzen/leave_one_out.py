@@ -1,0 +1,144 @@
+"""How well each width would label a row if that row were not among the centres."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from margrave.results.sweep import SweepStep
+from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.folds import leaving_groups
+from margrave_server.learn.kernels.tiling import padded
+from margrave_server.learn.parzen.class_sums import TIE, Mixture, gammas_of
+from margrave_server.learn.work import report, spread
+
+_DEFAULT_COUNT = 32
+_PROBES = 128
+# Without it, the few rows that no width gets right would choose the width.
+_LEAST_PROBABILITY = 0.01
+
+_BLOCK_ROWS = 256
+_BLOCK_SUMS = 1 << 18
+_PART_ROWS = 1024
+_LEAST_PARTS = 8
+# Float32 exponentials serve within these ratios of weights and of γ. Their sums are then within
+# _SINGLE_DOUBT of the truth, and a row whose label that could change is done again in float64.
+_SINGLE_WEIGHTS, _SINGLE_GAMMAS = 1e9, 1e50
+_SINGLE_DOUBT = 2e-5
+
+
+def default_sigmas(examples: Examples) -> Floats:
+    return Groups.of(examples).default_sigmas()
+
+
+def leave_one_out(examples: Examples, sigmas: ArrayLike) -> list[SweepStep]:
+    return Groups.of(examples).sweep(sigmas)
+
+
+def best_sigma(steps: Sequence[SweepStep]) -> float:
+    """The width with the least log loss, and the widest of those that tie."""
+    least = min(step.loo_log_loss for step in steps)
+    return max(step.sigma for step in steps if step.loo_log_loss <= least * (1 + 1e-12))
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The examples, with one centre for each group of copies that must leave together.
+
+    Attributes:
+        sizes: The number of rows in each group.
+    """
+
+    mixture: Mixture
+    sizes: Indices
+
+    @classmethod
+    def of(cls, examples: Examples) -> "Groups":
+        groups = leaving_groups(examples)
+        _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+        weights = np.bincount(groups, examples.weights)
+        rows, labels = examples.rows[firsts], examples.labels[firsts]
+        return cls(Mixture(rows, labels, weights / weights.max(), len(examples.classes)), sizes)
+
+    def sample(self, most: int) -> Indices:
+        """Groups are shuffled within each class, so even steps make a stratified sample."""
+        count = min(most, len(self.sizes))
+        return np.arange(count) * len(self.sizes) // count
+
+    def default_sigmas(self) -> Floats:
+        """Falling from twice the data's radius to a tenth of the distance between neighbours."""
+        probes = self.mixture.centres[self.sample(_PROBES)]
+        count = probes.shape[0]
+        nearest, mean_square = np.full(count, np.inf), 0.0
+        for _, tile in self.mixture.tiling.tiles(probes):
+            distances = tile[:, :count]
+            mean_square += (distances.sum(axis=0) / len(self.sizes)).mean()
+            nearest = np.minimum(nearest, np.where(distances > 0, distances, np.inf).min(axis=0))
+        radius = float(np.sqrt(mean_square / 2)) or 1.0
+        narrowest = min(float(np.sqrt(np.median(nearest))) / 10, radius / 50)
+        return np.geomspace(2 * radius, narrowest, _DEFAULT_COUNT)
+
+    def sweep(self, sigmas: ArrayLike, tested: Indices | None = None) -> list[SweepStep]:
+        """A step for each width, over the `tested` groups (rising) or all of them."""
+        report("leaving one out")
+        sigmas = np.asarray(sigmas, np.float64)
+        tested = np.arange(len(self.sizes)) if tested is None else tested
+        gammas, places = np.unique(gammas_of(sigmas), return_inverse=True)
+        # The parts are the same for any number of threads, and so is the rounding of their total.
+        size = min(padded(len(tested) // _LEAST_PARTS + 1), _PART_ROWS)
+        parts = [tested[start : start + size] for start in range(0, len(tested), size)]
+        totals = np.sum(spread(_totals, (self.mixture, gammas), parts), axis=0)
+        means = totals / self.mixture.weights[tested].sum()
+        return [
+            SweepStep(sigma, *means[:, place].tolist())
+            for sigma, place in zip(sigmas.tolist(), places, strict=True)
+        ]
+
+
+def _totals(problem: tuple[Mixture, Floats], part: Indices) -> Floats:
+    """(3, widths) weighted sums of the errors, the losses, and the errors with nothing left out."""
+    mixture, gammas = problem
+    single = (
+        mixture.weights.min() * _SINGLE_WEIGHTS >= 1 and gammas[-1] / _SINGLE_GAMMAS < gammas[0]
+    )
+    figures, doubts = _judge(mixture, gammas, part, np.float32 if single else np.float64)
+    if single and doubts.any():
+        widths, rows = np.flatnonzero(doubts.any(axis=1)), np.flatnonzero(doubts.any(axis=0))
+        again, _ = _judge(mixture, gammas[widths], part[rows], np.float64)
+        figures[:, widths[:, None], rows] = again
+    return np.asarray((figures * mixture.weights[part]).sum(axis=2))
+
+
+def _judge(
+    mixture: Mixture, gammas: Floats, part: Indices, precision: DTypeLike
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """The figures (3, widths, rows), and whether a label was a close call (widths, rows)."""
+    figures = np.empty((3, len(gammas), len(part)))
+    doubts = np.empty((len(gammas), len(part)), np.bool_)
+    size = min(padded(_BLOCK_SUMS // (len(gammas) * mixture.class_count) + 1), _BLOCK_ROWS)
+    for start in range(0, len(part), size):
+        block = slice(start, start + size)
+        rows = part[block]
+        sums, nearest = mixture.sums(
+            mixture.centres[rows], gammas, leaving=rows, precision=precision
+        )
+        least = nearest.min(axis=0)
+        with np.errstate(over="ignore"):
+            sums = sums * np.exp(gammas[:, None] * (least - nearest)[:, None])
+            in_place = np.exp(-gammas[:, None] * least)
+        labels, everyone = mixture.labels[rows], np.arange(len(rows))
+        own = sums[labels, :, everyone].T
+        sums[labels, :, everyone] = 0
+        others = sums.sum(axis=0)
+        earlier = np.arange(mixture.class_count)[:, None, None] < labels
+        # A tie goes to the first class, so an earlier rival wins it and a later one loses it.
+        rival = (sums * np.where(earlier, 1 + TIE, 1 - TIE)).max(axis=0)
+        contests = [(own, rival), (own * in_place + mixture.weights[rows], rival * in_place)]
+        figures[::2, :, block] = [mine < theirs for mine, theirs in contests]
+        figures[1, :, block] = -np.log(np.maximum(own / (own + others), _LEAST_PROBABILITY))
+        doubts[:, block] = np.any(
+            [abs(mine - theirs) <= _SINGLE_DOUBT * mine for mine, theirs in contests], axis=0
+        )
+    return figures, doubts

@@ -1,0 +1,164 @@
+"""The Parzen Bayes classifier, as it is stored and served."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from margrave_server.learn.arrays import Floats, Indices, Rows, require_array, require_indices
+from margrave_server.learn.contract import Answers, Output
+from margrave_server.learn.parzen import close_calls
+from margrave_server.learn.parzen.class_sums import HUGE, TIE, Mixture, gammas_of
+from margrave_server.learn.work import checkpoint
+
+# The rounding of a squared distance d as a share of d plus the centres' squared radius.
+_ROUNDING = 16 * np.finfo(np.float64).eps
+# Log-odds may be off by this much. Beyond _DECIDED, no error in them shows in a probability.
+_ALLOWED_ERROR = 1e-5
+_DECIDED = 20.0
+# A point score is taken again if rounding could change it by this share.
+_ALLOWED_CANCELLING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class ParzenClassifier:
+    """p(x | c) is the weighted mean of Gaussians of width `sigma` on the centres of class c.
+
+    Attributes:
+        labels: (n,) each centre's class, rising.
+        masses: (n,) each centre's share of the probability: a class's add up to its prior.
+    """
+
+    centres: Rows
+    labels: Indices
+    masses: Floats
+    sigma: float
+
+    def __post_init__(self) -> None:
+        require_array("the centres", self.centres, np.float64, None, None)
+        count = self.centres.shape[0]
+        require_indices("the labels", self.labels, count, count)
+        require_array("the masses", self.masses, np.float64, count)
+        if not (count and self.labels[0] == 0 and np.isin(np.diff(self.labels), (0, 1)).all()):
+            raise ValueError("the centres are not in the order of their classes")
+        if not (self.masses.min() > 0 and self.masses.max() <= 1 and 0 < self.sigma < math.inf):
+            raise ValueError("a mass or the width is out of range")
+        if isinstance(self.centres, csr_array) and not self.centres.has_canonical_format:
+            raise ValueError("the centres' entries are out of order")
+
+    @property
+    def width(self) -> int:
+        return int(self.centres.shape[1])
+
+    @cached_property
+    def class_count(self) -> int:
+        return int(self.labels[-1]) + 1
+
+    @cached_property
+    def outputs(self) -> Output:
+        outputs = Output.DECISIONS | Output.PROBABILITIES | Output.LOG_DENSITIES
+        return outputs | Output.POINT_SCORES if self.class_count == 2 else outputs
+
+    @cached_property
+    def cost_per_row(self) -> int:
+        return len(self.labels) * self._mixture.tiling.cost_per_value
+
+    def weights(self) -> None:
+        return None
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        return Mixture(self.centres, self.labels, self.masses, self.class_count)
+
+    @cached_property
+    def _gammas(self) -> Floats:
+        return gammas_of([self.sigma])
+
+    @cached_property
+    def _log_normaliser(self) -> float:
+        return -self.width * (math.log(self.sigma) + math.log(2 * math.pi) / 2)
+
+    @cached_property
+    def _log_priors(self) -> Floats:
+        return np.log(np.bincount(self.labels, self.masses))
+
+    @cached_property
+    def _squared_radius(self) -> float:
+        """How far nearly all the centres are from the origin that distances are measured from."""
+        return float(np.quantile(self._mixture.tiling.double.squared_norms, 0.99, method="lower"))
+
+    def predict(self, rows: Rows, wanted: Output) -> Answers:
+        gamma, (log_sums, nearest) = float(self._gammas[0]), self._log_sums(rows)
+        with np.errstate(over="ignore", divide="ignore"):
+            least = nearest.min(axis=0)
+            # Taking the least distance out first keeps the digits that tell the classes apart.
+            scores = np.maximum(log_sums - gamma * (nearest - least), -HUGE)
+            errors = gamma * _ROUNDING * (least + self._squared_radius)
+            if errors.max(initial=0) > _ALLOWED_ERROR:
+                self._rescore_close_calls(rows, scores, errors)
+            top = scores.max(axis=0)
+            behind = scores - top
+            behind[behind > -TIE] = 0
+            answers = Answers(behind.argmax(axis=0))
+            if Output.DECISIONS in wanted:
+                answers.decisions = _log_odds(behind)
+            if Output.PROBABILITIES in wanted:
+                shares = np.exp(behind)
+                answers.probabilities = (shares / _total(shares)).T
+            if Output.LOG_DENSITIES in wanted:
+                logs = (log_sums - gamma * nearest).T + (self._log_normaliser - self._log_priors)
+                answers.log_densities = np.maximum(logs, -HUGE)
+            if Output.POINT_SCORES in wanted:
+                odds = -behind.min(axis=0)
+                logs = np.maximum(top - gamma * least, -HUGE) + np.log(-np.expm1(-odds))
+                for row in np.flatnonzero(odds * _ALLOWED_CANCELLING <= errors + _ROUNDING):
+                    logs[row] = self._log_difference(rows[row : row + 1])
+                answers.point_scores = logs + self._log_normaliser
+        return answers
+
+    def _log_sums(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Both (k, n): the logs of `Mixture.sums`, and their nearest squared distances."""
+        log_sums, nearest = np.empty((2, self.class_count, rows.shape[0]))
+
+        def fill(block: slice) -> None:
+            sums, nearest[:, block] = self._mixture.sums(rows[block], self._gammas)
+            log_sums[:, block] = np.log(sums[:, 0])
+
+        self._mixture.tiling.in_blocks(rows.shape[0], fill)
+        return log_sums, nearest
+
+    def _rescore_close_calls(self, rows: Rows, scores: Floats, errors: Floats) -> None:
+        """At a tiny width, the rounding of the distances is no longer small beside the scores."""
+        second, first = np.partition(scores, -2, axis=0)[-2:]
+        for row in np.flatnonzero((errors > _ALLOWED_ERROR) & (first - second < errors + _DECIDED)):
+            checkpoint()
+            distances = close_calls.squared_distances(self.centres, rows[row : row + 1])
+            again = close_calls.relative_log_sums(
+                distances, self.labels, self.masses, self._gammas[0]
+            )
+            scores[:, row] = np.where(np.isfinite(again), again, np.minimum(scores[:, row], -1e3))
+
+    def _log_difference(self, row: Rows) -> float:
+        checkpoint()
+        distances = close_calls.squared_distances(self.centres, row)
+        signed = np.where(self.labels, self.masses, -self.masses)
+        return close_calls.log_signed_sum(distances, signed, self._gammas[0])
+
+
+def _total(shares: Floats) -> Floats:
+    """Over the classes. `sum` would add in another order for a single row."""
+    return shares.cumsum(axis=0)[-1]
+
+
+def _log_odds(behind: Floats) -> Floats:
+    """From (k, n) scores less the top one: log p / (1 − p); of two classes, the second's."""
+    if len(behind) == 2:
+        return np.asarray(behind[1] - behind[0])
+    rest = behind.copy()
+    rest[behind.argmax(axis=0), np.arange(behind.shape[1])] = -np.inf
+    second = rest.max(axis=0)
+    lead = -second - np.log(_total(np.exp(rest - second)))
+    shares = np.exp(behind)
+    return np.where(behind == 0, lead, behind - np.log(_total(shares) - shares)).T

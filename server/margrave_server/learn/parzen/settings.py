@@ -1,0 +1,16 @@
+"""The checks on a `Parzen` that need no data."""
+
+import math
+
+from margrave.errors import InvalidInput
+from margrave.specs import Parzen
+
+
+def check(spec: Parzen) -> None:
+    if spec.sigma is not None:
+        check_sigma(spec.sigma)
+
+
+def check_sigma(sigma: float) -> None:
+    if not 0 < sigma < math.inf:
+        raise InvalidInput(f"sigma must be finite and above zero, not {sigma:g}")
