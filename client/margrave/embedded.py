@@ -71,7 +71,8 @@ class EmbeddedServer:
                 self.is_ready = True
 
     def _read_until_ready(self) -> None:
-        output, said = cast(IO[str], self.process.stdout), []
+        output = cast(IO[str], self.process.stdout)
+        said: list[str] = []
         try:
             for line in output:
                 if line.startswith("{") and "address" in json.loads(line):

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -38,19 +39,29 @@ def iterate(results: AsyncGenerator[R]) -> Generator[R]:
 
 
 class BlockingChannel:
+    """Opened by the first call, so that a client that is still unused can cross a fork."""
+
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
-        self._channel = endpoint.open_channel(grpc, address)
-        self._methods = Methods(self._channel)
+        self._open = partial(endpoint.open_channel, grpc, address)
         self._metadata = endpoint.metadata
+        self._opened: Methods | None = None
+        self._opening = threading.Lock()
+
+    def _method(self, name: str) -> Any:
+        with self._opening:
+            if self._opened is None:
+                self._opened = Methods(self._open())
+        return self._opened[name]
 
     async def unary(self, method: str, request: Any, timeout: float | None) -> Any:
-        return self._methods[method](request, timeout, self._metadata)
+        return self._method(method)(request, timeout, self._metadata)
 
     def stream(self, method: str, timeout: float | None) -> "_Stream":
-        return _Stream(lambda requests: self._methods[method](requests, timeout, self._metadata))
+        return _Stream(lambda requests: self._method(method)(requests, timeout, self._metadata))
 
     async def close(self) -> None:
-        self._channel.close()
+        if self._opened is not None:
+            self._opened.channel.close()
 
     @staticmethod
     async def sleep(seconds: float) -> None:

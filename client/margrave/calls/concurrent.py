@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import grpc
@@ -12,22 +13,23 @@ from margrave.calls.transport import Methods
 
 R = TypeVar("R")
 
+_FALSE_STATUS = "Internal error from Core"
+
 
 class AsyncioChannel:
     """A gRPC channel belongs to one event loop, so it is opened by the first call in each."""
 
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
-        self._open = lambda: endpoint.open_channel(grpc.aio, address)
+        self._open = partial(endpoint.open_channel, grpc.aio, address)
         self._metadata = endpoint.metadata
-        self._opened: dict[asyncio.AbstractEventLoop, tuple[Any, Methods]] = {}
+        self._opened: dict[asyncio.AbstractEventLoop, Methods] = {}
 
     def _method(self, name: str) -> Any:
         loop = asyncio.get_running_loop()
         if loop not in self._opened:
-            self._opened = {old: both for old, both in self._opened.items() if not old.is_closed()}
-            channel = self._open()
-            self._opened[loop] = channel, Methods(channel)
-        return self._opened[loop][1][name]
+            self._opened = {old: each for old, each in self._opened.items() if not old.is_closed()}
+            self._opened[loop] = Methods(self._open())
+        return self._opened[loop][name]
 
     async def unary(self, method: str, request: Any, timeout: float | None) -> Any:
         return await self._method(method)(request, timeout=timeout, metadata=self._metadata)
@@ -36,8 +38,8 @@ class AsyncioChannel:
         return _Stream(self._method(method)(timeout=timeout, metadata=self._metadata))
 
     async def close(self) -> None:
-        if opened := self._opened.pop(asyncio.get_running_loop(), None):
-            await opened[0].close()
+        if (opened := self._opened.pop(asyncio.get_running_loop(), None)) is not None:
+            await opened.channel.close()
 
     @staticmethod
     async def sleep(seconds: float) -> None:
@@ -54,6 +56,9 @@ class _Stream:
         self._outbox: asyncio.Queue[Iterable[Any] | None] = asyncio.Queue()
         self._inbox: asyncio.Queue[Any] = asyncio.Queue()
         self._tasks = asyncio.create_task(self._write()), asyncio.create_task(self._read())
+        # A write that meets the call's end sets a false status. This keeps it from doing so after
+        # the true one has come, and `_true_failure` deals with the other order.
+        call.add_done_callback(lambda _: self._tasks[0].cancel())
 
     async def _write(self) -> None:
         try:
@@ -75,8 +80,21 @@ class _Stream:
         except asyncio.CancelledError:
             # This is how gRPC tells of a channel that was closed under the call.
             self._inbox.put_nowait(ValueError("the channel is closed"))
+        except grpc.RpcError:
+            self._inbox.put_nowait(await self._true_failure())
         except Exception as error:
             self._inbox.put_nowait(error)
+
+    async def _true_failure(self) -> grpc.aio.AioRpcError:
+        call = self._call
+        for _ in range(200):
+            if await call.details() != _FALSE_STATUS:
+                break
+            await asyncio.sleep(0.005)
+        trailers = await call.trailing_metadata()
+        return grpc.aio.AioRpcError(
+            await call.code(), grpc.aio.Metadata(), trailers, await call.details()
+        )
 
     def send(self, requests: Iterable[Any]) -> None:
         self._outbox.put_nowait(requests)

@@ -1,7 +1,6 @@
 """Calls that choose an address, keep a deadline, try again and fail with Margrave's errors."""
 
 import math
-import os
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -11,6 +10,7 @@ from typing import Any
 import grpc
 
 from margrave.calls.endpoint import Endpoint
+from margrave.calls.forks import claim_grpc, is_unsafe_fork
 from margrave.calls.transport import Channel
 from margrave.embedded import EmbeddedServer
 from margrave.errors import Cancelled, DeadlineExceeded, InvalidInput, MargraveError, Unavailable
@@ -52,18 +52,13 @@ class Connection:
         self.turns = count(random.randrange(len(self.channels)))
         # Each name's last change through this connection, which no later prediction may miss.
         self.revisions: dict[str, int] = {}
-        self._process = os.getpid()
         self._closed = False
 
     def note_revision(self, name: str, revision: int) -> None:
         self.revisions[name] = max(revision, self.revisions.get(name, 0))
 
     def check_usable(self) -> None:
-        if self._process != os.getpid():
-            raise Unavailable(
-                "this client was made before the process forked, and gRPC does not survive a "
-                "fork; start child processes with the 'spawn' or 'forkserver' method"
-            )
+        claim_grpc()
         if self._closed:
             raise Cancelled("the client is closed") from None
 
@@ -76,7 +71,7 @@ class Connection:
                 raise
 
     async def close(self) -> None:
-        if self._closed or self._process != os.getpid():
+        if self._closed or is_unsafe_fork():
             return
         self._closed = True
         for channel in self.channels:

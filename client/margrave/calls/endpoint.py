@@ -65,7 +65,10 @@ class Endpoint:
         addresses = tuple(parse_address(text.strip()) for text in texts)
         token = ((default_token() if token is None else token) or "").strip()
         tls = bool(tls or ca or cert or any(each.asks_for_tls for each in addresses))
-        return cls(addresses, token, tls, ca, cert, key, allow_cleartext_token, timeout)
+        endpoint = cls(addresses, token, tls, ca, cert, key, allow_cleartext_token, timeout)
+        # A wrong path fails here, and not at the first call.
+        endpoint._pems()
+        return endpoint
 
     def __post_init__(self) -> None:
         if not self.addresses:
@@ -99,13 +102,16 @@ class Endpoint:
         return replace(self, token=(default_token() or "").strip())
 
     def open_channel(self, api: Any, address: Address) -> Any:
-        """`api` is `grpc` or `grpc.aio`. Nothing is sent before the first call."""
+        """`api` is `grpc` or `grpc.aio`."""
         # A proxy named in the environment would otherwise capture loopback too.
         options = [*_OPTIONS.items(), ("grpc.enable_http_proxy", int(not address.is_local))]
         if not self.tls:
             return api.insecure_channel(address.target, options)
-        pems = _read("ca", self.ca), _read("key", self.key), _read("cert", self.cert)
-        return api.secure_channel(address.target, grpc.ssl_channel_credentials(*pems), options)
+        credentials = grpc.ssl_channel_credentials(*self._pems())
+        return api.secure_channel(address.target, credentials, options)
+
+    def _pems(self) -> tuple[bytes | None, bytes | None, bytes | None]:
+        return _read("ca", self.ca), _read("key", self.key), _read("cert", self.cert)
 
 
 def _contents(pem: Pem | None) -> bytes | None:

@@ -1,14 +1,15 @@
 """Exporting and importing model files."""
 
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 from margrave.calls.connection import Connection
 from margrave.errors import InvalidInput
+from margrave.files.atomic import replacing
 from margrave.inputs.tables import PIECE_BYTES
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.records import build
@@ -52,19 +53,9 @@ def read(path: FilePath | bytes) -> bytes:
 
 def write(path: FilePath, file: bytes) -> None:
     """All or nothing, and for the owner's eyes only, since a model holds training rows."""
-    target = Path(path).resolve()
+    private = partial(os.open, mode=0o600)
     try:
-        if target.exists() and not target.is_file():
-            # A pipe or a device must be written to, not replaced.
-            Path(path).write_bytes(file)
-            return
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".margrave-") as folder:
-            draft = Path(folder, "model")
-            draft.touch(0o600)
-            with draft.open("wb") as output:
-                output.write(file)
-                output.flush()
-                os.fsync(output.fileno())
-            draft.replace(target)
+        with replacing(Path(path)) as draft, open(draft, "wb", opener=private) as output:
+            output.write(file)
     except OSError as error:
         raise InvalidInput(f"cannot write {os.fspath(path)!r}: {error.strerror}") from None

@@ -55,12 +55,12 @@ class Methods(dict[str, Any]):
     """A gRPC channel's callables by method name. On the wire any stream is a two-way stream."""
 
     def __init__(self, channel: Any) -> None:
-        self._channel = channel
+        self.channel = channel
 
     def __missing__(self, name: str) -> Any:
         method = _SERVICE.methods_by_name[name]
         streams = method.client_streaming or method.server_streaming
-        self[name] = (self._channel.stream_stream if streams else self._channel.unary_unary)(
+        self[name] = (self.channel.stream_stream if streams else self.channel.unary_unary)(
             f"/{_SERVICE.full_name}/{name}",
             request_serializer=getattr(pb, method.input_type.name).SerializeToString,
             response_deserializer=getattr(pb, method.output_type.name).FromString,

@@ -1,6 +1,6 @@
 """One column, from an array or from Python objects."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -107,8 +107,7 @@ def is_gap(cell: Any) -> bool:
     return _sort_of(type(cell)) == "gap" or bool(cell != cell)
 
 
-@cache
-def _sort_of(kind: type) -> str:
+def _find_sort(kind: type) -> str:
     if kind.__name__ in _GAP_TYPES:
         return "gap"
     sorts: dict[str, tuple[type, ...]] = {
@@ -122,6 +121,9 @@ def _sort_of(kind: type) -> str:
         "collections": (Collection,),
     }
     return next((sort for sort, kinds in sorts.items() if issubclass(kind, kinds)), "text")
+
+
+_sort_of: Callable[[type], str] = cache(_find_sort)
 
 
 def _cell_seconds(cell: date | timedelta | np.datetime64 | np.timedelta64) -> float:
