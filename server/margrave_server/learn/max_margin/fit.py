@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from margrave.errors import NotConverged, NotSeparable
 from margrave.results.model import SolverReport, Trial
 from margrave.specs import MaxMargin
 from margrave_server.learn.arrays import Floats
@@ -23,12 +24,21 @@ from margrave_server.learn.work import report
 
 def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
     class_weights = _class_weights(spec, examples)
-    problem, trials, warnings = _choose_problem(spec, examples, class_weights)
-
-    began = time.perf_counter()
-    solutions = problem.solve()
-    solver = _solver_report(spec, solutions, time.perf_counter() - began)
-    warnings += _width_warnings(problem, solver)
+    needs_default = spec.gamma is None and settings.has_gamma(spec)
+    Cs, gammas = settings.candidates(spec, default_gamma(examples) if needs_default else 1.0)
+    problem = Problem(
+        replace(examples, weights=examples.weights * class_weights[examples.labels]),
+        Kernel(spec.kernel, gammas[len(gammas) // 2], spec.degree, spec.coef0),
+        Cs[(len(Cs) - 1) // 2],
+        spec.tol,
+    )
+    ranking = []
+    if settings.is_searched(spec):
+        ranking = search(problem, Cs, gammas if settings.has_gamma(spec) else [None])
+        report("fitting")
+    problem, solutions, seconds, trials = _solve_best(problem, ranking)
+    solver = _solver_report(spec, solutions, seconds)
+    warnings = (*_search_warnings(spec, trials), *_width_warnings(problem, solver))
 
     sharpness = None
     if spec.probability:
@@ -56,23 +66,24 @@ def _class_weights(spec: MaxMargin, examples: Examples) -> Floats:
     return examples.per_class(spec.class_weight, balanced=totals.mean() / totals)
 
 
-def _choose_problem(
-    spec: MaxMargin, examples: Examples, class_weights: Floats
-) -> tuple[Problem, tuple[Trial, ...], tuple[str, ...]]:
-    """The problem to solve, what a search tried on the way, and warnings."""
-    needs_default = spec.gamma is None and settings.has_gamma(spec)
-    Cs, gammas = settings.candidates(spec, default_gamma(examples) if needs_default else 1.0)
-    weighted = replace(examples, weights=examples.weights * class_weights[examples.labels])
-    kernel = Kernel(spec.kernel, gammas[len(gammas) // 2], spec.degree, spec.coef0)
-    problem = Problem(weighted, kernel, Cs[(len(Cs) - 1) // 2], spec.tol)
-    if not settings.is_searched(spec):
-        return problem, (), ()
-    trials = search(problem, Cs, gammas if settings.has_gamma(spec) else [None])
-    if not trials:
-        return problem, (), ("no class has two distinct rows, so nothing could be searched",)
-    report("fitting")
-    best = next(trial for trial in trials if trial.chosen)
-    return problem.at(best.C, best.gamma), trials, ()
+def _solve_best(
+    problem: Problem, ranking: list[Trial]
+) -> tuple[Problem, list[PairSolution], float, tuple[Trial, ...]]:
+    """Solve the best setting that can be solved on all the rows, and mark it in the table.
+
+    A hard margin can exist in every fold and still not in the whole.
+    """
+    best, *others = ranking or [Trial(error=1.0, rows=0)]
+    chosen, began = problem.at(best.C, best.gamma), time.perf_counter()
+    try:
+        solutions = chosen.solve()
+    except (NotSeparable, NotConverged):
+        if not (others and others[0].rows):
+            raise
+        return _solve_best(problem, [*others, replace(best, error=1.0, rows=0)])
+    trials = [replace(best, chosen=True), *others] if ranking else []
+    trials.sort(key=lambda trial: (trial.C, trial.gamma))
+    return chosen, solutions, time.perf_counter() - began, tuple(trials)
 
 
 def _solver_report(spec: MaxMargin, solutions: list[PairSolution], seconds: float) -> SolverReport:
@@ -93,6 +104,17 @@ def _solver_report(spec: MaxMargin, solutions: list[PairSolution], seconds: floa
         support_vectors=int(np.count_nonzero(np.bincount(support))),
         seconds=seconds,
     )
+
+
+def _search_warnings(spec: MaxMargin, trials: tuple[Trial, ...]) -> tuple[str, ...]:
+    if settings.is_searched(spec) and not trials:
+        return ("no class has two distinct rows to cross-validate, so there was no search",)
+    if unsolved := [trial.C for trial in trials if not trial.rows]:
+        return (
+            f"the search left out {len(unsolved)} of {len(trials)} settings, from C={unsolved[0]:g} "
+            "up, that had no solution within the solver's reach",
+        )
+    return ()
 
 
 def _width_warnings(problem: Problem, solver: SolverReport) -> tuple[str, ...]:

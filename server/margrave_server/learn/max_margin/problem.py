@@ -1,8 +1,10 @@
 """One max-margin problem, handed to the solver that suits its kernel."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from margrave.errors import NotConverged, NotSeparable
 from margrave_server.learn.arrays import Indices
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.expansion import KernelExpansion
@@ -36,6 +38,14 @@ class Problem:
         if self.kernel.name == "linear":
             return linear_solver.solve_pairs(self.examples, bounds, self.tol, starts)
         return kernel_solver.solve_pairs(self.examples, bounds, self.kernel, self.tol, starts)
+
+    def solve_path(self, Cs: Sequence[float]) -> list[list[PairSolution]]:
+        """The solutions for rising values of C, up to the first that has none."""
+        path: list[list[PairSolution]] = []
+        with suppress(NotSeparable, NotConverged):
+            for C in Cs:
+                path.append(self.at(C, None).solve(path[-1] if path else None))
+        return path
 
     def surface(self, solutions: Sequence[PairSolution]) -> Surface:
         if self.kernel.name == "linear":
