@@ -123,7 +123,7 @@ def describe_evaluation(figures: Evaluation, notes: FileNotes) -> list[Renderabl
         ("Majority baseline", f"{figures.baseline_accuracy:.1%}"),
     ]
     extras = (("AUC", figures.auc), ("Log loss", figures.log_loss))
-    rows += [(title, f"{value:.3f}") for title, value in extras if value is not None]
+    rows += [(title, f"{value:.4f}") for title, value in extras if value is not None]
     labels = [short(notes.spelling(label), 24) for label in figures.classes]
     if len(labels) > MOST_CLASSES_IN_MATRIX:
         return [table(rows), *_commonest_mistakes(figures, labels)]
