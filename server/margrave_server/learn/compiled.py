@@ -30,8 +30,8 @@ def compiled(
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Compile a loop that Python calls, on first use, for these argument types and no others.
 
-    The loop releases the GIL. `serving` marks one that predictions need, and `exact` keeps the
-    arithmetic in the order written.
+    The loop releases the GIL. It counts no references to arrays, so it cannot allocate one.
+    `serving` marks one that predictions need, and `exact` keeps the arithmetic in the order written.
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
@@ -41,6 +41,7 @@ def compiled(
                 [tuple(signature) for signature in signatures],
                 cache=True,
                 nogil=True,
+                _nrt=False,
                 error_model="numpy",
                 fastmath=False if exact else _FAST_MATH,
             )
@@ -62,7 +63,7 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def subroutine(function: Callable[P, R]) -> Callable[P, R]:
-    """A larger piece, compiled once for all its callers. It counts no references to arrays."""
+    """A larger piece, compiled once for all its callers."""
     return cast(
         Callable[P, R],
         numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True)(function),

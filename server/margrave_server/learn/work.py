@@ -79,6 +79,9 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     The caller works too and never waits for a helper to start, so calls can nest. There is a
     checkpoint before each item. Of several errors, the earliest item's is raised.
     """
+    if len(items) == 1:
+        checkpoint()
+        return [function(items[0])]
     results: dict[int, R] = {}
     errors: dict[int, BaseException] = {}
     pending = iter(range(len(items)))

@@ -1,5 +1,6 @@
 """The working-set solver for kernel machines."""
 
-from margrave_server.learn.max_margin.kernel_solver.pairs import solve_pairs
+from margrave_server.learn.max_margin.kernel_solver.binary import default_tolerance
+from margrave_server.learn.max_margin.kernel_solver.pairs import solve_pairs, solve_path
 
-__all__ = ["solve_pairs"]
+__all__ = ["default_tolerance", "solve_pairs", "solve_path"]

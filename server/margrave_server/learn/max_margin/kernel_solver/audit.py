@@ -1,64 +1,65 @@
 """The gradient of every row, good enough to judge the optimality conditions in float64."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats
+from margrave_server.learn.kernels.rounding import Rounding
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.dual import Dual
 
 # Few rows clear the margin by more than this, so a larger error bound clears too few to pay.
 _MOST_DOUBT = 0.5
+# In multiply-adds: a smaller audit is quickest done plainly.
+_LEAST_WORK = 1 << 23
 
 
 class Audit:
     """Support vectors, and rows that might violate, get float64 gradients.
 
-    The other rows get float32 ones, and are proven by the error bound to lie outside the margin.
-    Each audit computes only the effect of the coefficients that changed since the last.
+    In a large problem the other rows get float32 ones, which the error bound proves to lie outside
+    the margin, and each audit computes only the effect of the changes since the last.
     """
 
     def __init__(self, matrix: PairMatrix, signs: Floats) -> None:
         self._matrix, self._signs = matrix, signs
         self._coefficients = np.zeros(len(signs))
-        self._gradient = signs.copy()
+        self._gradient = signs
+        # A bound on each gradient's error; zero where it is float64's.
         self._doubt = np.zeros(len(signs))
 
-    def from_scratch(self, dual: Dual) -> None:
-        """Set every row's gradient in float64, with no rounding carried over."""
-        support = np.flatnonzero(dual.coefficients)
-        sums = self._matrix.product(dual.places, support, dual.coefficients[support], np.float64)
-        dual.gradient = self._signs - sums
+    def refresh(self, dual: Dual, *, thorough: bool) -> None:
+        """Set the gradient of a pair's whole dual. `thorough` carries no rounding over."""
+        whole = self._matrix.whole
+        work = len(dual) * np.count_nonzero(dual.coefficients) * whole.cost
+        if thorough or whole.rounding is None or work < _LEAST_WORK:
+            dual.gradient = self._signs.copy()
+            self._recompute(dual, np.ones(len(dual), np.bool_))
+        else:
+            dual.gradient = self._gradient.copy()
+            self._update(dual, whole.rounding)
+        self._gradient, self._coefficients = dual.gradient.copy(), dual.coefficients.copy()
 
-    def update(self, dual: Dual) -> None:
-        matrix, gradient, doubt = self._matrix, self._gradient, self._doubt
-        rounding, members = matrix.matrix.rounding, matrix.members
-        assert rounding is not None
+    def _update(self, dual: Dual, rounding: Rounding) -> None:
+        members, doubt = self._matrix.members, self._doubt
         changed = np.flatnonzero(dual.coefficients != self._coefficients)
         change = dual.coefficients[changed] - self._coefficients[changed]
         added = rounding.among_centres(members, members[changed], change)
         supporting = dual.coefficients != 0
-        first = not self._coefficients.any()
-        rough = ~supporting & (added < _MOST_DOUBT) if first else doubt > 0
-        for rows, dtype in (
-            (np.flatnonzero(rough), np.float32),
-            (np.flatnonzero(~rough), np.float64),
-        ):
-            gradient[rows] -= matrix.product(rows, changed, change, dtype)
+        rough = doubt > 0 if self._coefficients.any() else ~supporting & (added < _MOST_DOUBT)
+        for wanted, dtype in (rough, np.float32), (~rough, np.float64):
+            rows = np.flatnonzero(wanted)
+            dual.gradient[rows] -= self._matrix.product(rows, changed, change, dtype)
         doubt[rough] += added[rough]
+        self._recompute(dual, supporting & rough)
 
-        dual.gradient = gradient
-        support = np.flatnonzero(supporting)
-        self._redo(np.flatnonzero(supporting & rough), support, dual)
-        # Every row that can move the other way is exact by now or has no coefficient, so a row
-        # that clears both extremes, with its doubt added, cannot be one of them.
-        dual.gradient = gradient + self._signs * doubt
-        top, bottom = dual.take(np.flatnonzero(doubt == 0)).extremes()
-        clear = np.where(
-            self._signs > 0, dual.gradient < min(top, bottom), dual.gradient > max(top, bottom)
-        )
-        self._redo(np.flatnonzero((doubt > 0) & ~clear), support, dual)
-        dual.gradient, self._coefficients = gradient.copy(), dual.coefficients.copy()
+        # A row that is certainly beyond both extremes, on its own side, changes neither them nor
+        # the bias, which lies between them, and has no hinge loss.
+        low, high = sorted(dual.take(np.flatnonzero(doubt == 0)).extremes())
+        clearance = np.where(self._signs > 0, low - dual.gradient, dual.gradient - high)
+        self._recompute(dual, (doubt > 0) & ~(clearance > doubt))
 
-    def _redo(self, rows, support, dual: Dual) -> None:
+    def _recompute(self, dual: Dual, wanted: NDArray[np.bool_]) -> None:
+        rows, support = np.flatnonzero(wanted), np.flatnonzero(dual.coefficients)
         sums = self._matrix.product(rows, support, dual.coefficients[support], np.float64)
-        self._gradient[rows], self._doubt[rows] = self._signs[rows] - sums, 0
+        dual.gradient[rows], self._doubt[rows] = self._signs[rows] - sums, 0

@@ -12,8 +12,8 @@ from margrave_server.learn.max_margin.kernel_solver.descent import MOST_MASS, De
 from margrave_server.learn.max_margin.kernel_solver.dual import Dual
 from margrave_server.learn.max_margin.solution import PairSolution
 
-SOFT_TOLERANCE = 1e-3
-HARD_TOLERANCE = 1e-10
+_SOFT_TOLERANCE = 1e-3
+_HARD_TOLERANCE = 1e-10
 # The duality gap may be this many times the tolerance, as a share of the objective.
 _GAP_ALLOWANCE = 10
 # What float32 can take off the violation between audits.
@@ -33,6 +33,10 @@ class Unsolved(Exception):
         self.noise, self.tol, self.diverged = noise, tol, diverged
 
 
+def default_tolerance(hard: bool) -> float:
+    return _HARD_TOLERANCE if hard else _SOFT_TOLERANCE
+
+
 def solve_binary(
     matrix: PairMatrix,
     signs: Floats,
@@ -46,7 +50,7 @@ def solve_binary(
     descent, audit = Descent(matrix, on_round), Audit(matrix, signs)
     support = np.flatnonzero(dual.coefficients)
     dual.gradient -= matrix.product(dual.places, support, dual.coefficients[support], descent.dtype)
-    wanted = goal = tol or (HARD_TOLERANCE if hard else SOFT_TOLERANCE)
+    wanted = goal = tol or default_tolerance(hard)
     violation, noise = 2.0, 0.0
     for audits in range(_MOST_AUDITS):
         if descent.dtype == np.float32:
@@ -55,17 +59,14 @@ def solve_binary(
                 descent.dtype, descent.stalled = np.float64, False
         else:
             descent.run(dual, 0.9 * max(goal, noise / 4))
-        if descent.dtype == np.float32:
-            audit.update(dual)
-        else:
-            audit.from_scratch(dual)
+        audit.refresh(dual, thorough=descent.dtype == np.float64)
         top, bottom = dual.extremes()
         violation, mass = top - bottom, descent.mass(dual)
         noise = 4 * _EPSILON * (1 + mass)
         if mass > MOST_MASS:
             break
         # The hard margin's own tolerance is as tight as rounding allows.
-        if violation <= (max(wanted, min(noise, SOFT_TOLERANCE)) if tol is None else wanted):
+        if violation <= (max(wanted, min(noise, _SOFT_TOLERANCE)) if tol is None else wanted):
             solution = _solution(dual, signs, bounds, noise, matrix.members, descent.rounds)
             excess = solution.duality_gap / (_GAP_ALLOWANCE * wanted * abs(solution.objective))
             if excess <= 1 or violation <= noise or descent.stalled:
@@ -80,12 +81,12 @@ def _starting_dual(
     matrix: PairMatrix, signs: Floats, bounds: Floats, start: PairSolution | None
 ) -> Dual:
     """The bounds are capped where one coefficient alone would show the problem to diverge."""
-    sizes = np.abs(matrix.matrix.diagonal[matrix.members])
-    least = sizes[sizes > 0].min(initial=np.inf)
-    bounds = np.minimum(
-        bounds,
-        10 * MOST_MASS / np.maximum(sizes, min(max(least, 1e-100), 1e100) if least < np.inf else 1),
+    sizes = (
+        matrix.sizes
+        if matrix.sizes.all()
+        else np.where(matrix.sizes > 0, matrix.sizes, _least(matrix.sizes))
     )
+    bounds = np.minimum(bounds, 10 * MOST_MASS / np.maximum(sizes, 1e-100))
     multipliers = np.zeros(len(signs))
     if start is not None and len(start.support):
         places, old = np.searchsorted(matrix.members, start.support), np.abs(start.dual_coef)
@@ -103,6 +104,10 @@ def _starting_dual(
         signs * multipliers,
         signs.copy(),
     )
+
+
+def _least(sizes):
+    return sizes[sizes > 0].min() if sizes.any() else 1.0
 
 
 def _solution(

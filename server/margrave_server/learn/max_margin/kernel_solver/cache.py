@@ -3,19 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numba import float32, float64, int64
+from numba import float32, int64
 from numpy.typing import DTypeLike, NDArray
 
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.kernels.lanes import aligned_empty, lane_count
 from margrave_server.learn.kernels.tiling import padded
-from margrave_server.learn.max_margin.kernel_solver.matrix import Matrix
+from margrave_server.learn.max_margin.kernel_solver.matrix import CACHE_BYTES, DEAR, Matrix
+from margrave_server.learn.max_margin.kernel_solver.stored import combine, gather
 
-# For each pair of classes that is being solved.
-CACHE_BYTES = 256 << 20
-# Entries of fewer multiply-adds are computed again about as fast as memory can deliver them.
-_LEAST_COST = 100
+_MIRROR_WIDTH = 16
 
 
 class PairMatrix:
@@ -23,69 +21,79 @@ class PairMatrix:
 
     Whole float32 rows are kept from their first product until the cache is full. None is evicted:
     the solver visits rows in cycles, where the oldest row is the next one wanted.
+
+    Attributes:
+        sizes: |k(x, x)| of each member.
     """
 
-    def __init__(self, matrix: Matrix, members: Indices) -> None:
-        self.matrix, self.members = matrix, members
-        count, width = len(members), padded(len(members))
-        wanted = matrix.cost >= _LEAST_COST and matrix.rounding is not None
-        capacity = min(count, CACHE_BYTES // (4 * width)) if wanted else 0
-        self._rows = aligned_empty(capacity * width, np.float32).reshape(capacity, width)
-        self._slots = np.full(count, -1)
-        self._filled = 0
+    def __init__(self, whole: Matrix, members: Indices) -> None:
+        self.whole, self.members = whole, members
+        self.sizes = np.abs(whole.diagonal[members])
+        self.cached = whole.cost >= DEAR and whole.rounding is not None
         self._room: NDArray[Any] = np.empty(0)
+        self._filled = 0
+        if self.cached:
+            count, width = len(members), padded(len(members))
+            capacity = min(count, CACHE_BYTES // (4 * width))
+            self._rows = aligned_empty(capacity * width, np.float32).reshape(capacity, width)
+            self._slots = np.full(count, -1)
 
     def gram(self, chosen: Indices, dtype: DTypeLike) -> NDArray[Any]:
-        """K[chosen, chosen], with spare columns up to whole vectors. The next call overwrites it."""
+        """K[chosen, chosen], with spare columns up to whole vectors, until the next call."""
         count, lanes = len(chosen), lane_count(dtype)
         width = -(-count // lanes) * lanes
         if self._room.dtype != dtype or len(self._room) < count * width:
             self._room = aligned_empty(2 * count * width, dtype)
         gram = self._room[: count * width].reshape(count, width)
-        missing, members = np.arange(count), self.members[chosen]
-        if self._filled and dtype == np.float32:
-            _gather(self._rows, self._slots[chosen], chosen, gram)
-            missing = np.flatnonzero(self._slots[chosen] < 0)
-        self.matrix.write(members[missing], members, gram, missing)
+        members = self.members[chosen]
+        if not self._filled or dtype == np.float64:
+            self.whole.write(members, members, gram, np.arange(count))
+            return gram
+        slots = self._slots[chosen]
+        held, missing = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
+        gather(self._rows, slots[held], chosen, gram, held)
+        among = np.empty((len(missing), padded(len(missing))), np.float32)
+        self.whole.write(members[missing], members[missing], among, np.arange(len(missing)))
+        _complete(gram, held, missing, among)
         return gram
 
     def product(self, rows: Indices, columns: Indices, weights: Floats, dtype: DTypeLike) -> Floats:
         """K[rows, columns] @ weights, with kernel values in `dtype`."""
         members = self.members
-        if not len(self._rows) or dtype == np.float64:
-            return self.matrix.product(members[rows], members[columns], weights.astype(dtype))
+        if not (len(rows) and len(columns)):
+            return np.zeros(len(rows))
+        if not self.cached or dtype == np.float64:
+            return self.whole.product(members[rows], members[columns], weights.astype(dtype))
         self._admit(columns)
         slots = self._slots[columns]
         held = slots >= 0
-        total = np.zeros(self._rows.shape[1])
-        _combine(self._rows, slots[held], weights[held], total)
-        rest = members[columns[~held]], weights[~held].astype(dtype)
-        return total[rows] + self.matrix.product(members[rows], *rest)
+        total = combine(self._rows, slots[held], rows, weights[held])
+        if not held.all():
+            rest = members[columns[~held]], weights[~held].astype(dtype)
+            total += self.whole.product(members[rows], *rest)
+        return total
 
     def _admit(self, rows: Indices) -> None:
         new = rows[self._slots[rows] < 0][: len(self._rows) - self._filled]
         if len(new):
             self._slots[new] = slots = self._filled + np.arange(len(new))
             self._filled += len(new)
-            self.matrix.write(self.members[new], self.members, self._rows, slots)
+            self.whole.write(self.members[new], self.members, self._rows, slots)
 
 
-@compiled([reads(float32, 2), reads(int64), reads(int64), writes(float32, 2)])
-def _gather(
-    rows: NDArray[np.float32], slots: Indices, columns: Indices, gram: NDArray[np.float32]
+@compiled([writes(float32, 2), reads(int64), reads(int64), reads(float32, 2)])
+def _complete(
+    gram: NDArray[np.float32], held: Indices, missing: Indices, among: NDArray[np.float32]
 ) -> None:
-    for row in range(len(slots)):
-        if slots[row] >= 0:
-            source, target = rows[slots[row]], gram[row]
-            for k in range(len(columns)):
-                target[k] = source[np.uint64(columns[k])]
-            for k in range(len(columns), len(target)):
-                target[k] = 0
-
-
-@compiled([reads(float32, 2), reads(int64), reads(float64), writes(float64)])
-def _combine(rows: NDArray[np.float32], slots: Indices, weights: Floats, total: Floats) -> None:
-    for row in range(len(slots)):
-        source, weight = rows[slots[row]], weights[row]
-        for k in range(len(total)):
-            total[k] += weight * source[k]
+    """Fill the missing rows, from the mirror image of the held ones and the block among them."""
+    for row in range(len(missing)):
+        source, target = among[row], gram[missing[row]]
+        for k in range(len(missing)):
+            target[np.uint64(missing[k])] = source[k]
+        for k in range(len(gram), len(target)):
+            target[k] = 0
+    for first in range(0, len(held), _MIRROR_WIDTH):
+        columns = held[first : first + _MIRROR_WIDTH]
+        for row in missing:
+            for k in columns:
+                gram[np.uint64(row), np.uint64(k)] = gram[np.uint64(k), np.uint64(row)]

@@ -7,19 +7,25 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput, NotConverged
-from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.loops import Scratch
 from margrave_server.learn.kernels.rounding import Rounding
 from margrave_server.learn.kernels.tiling import Tiling, blocks, padded
+from margrave_server.learn.max_margin.kernel_solver.stored import FETCH_COST, combine, gather
 from margrave_server.learn.work import checkpoint, in_threads
 
 # Past this, the squares and sums of kernel values could overflow.
 _LARGEST_VALUE = 1e100
-# The most entries of a precomputed matrix that are gathered at once.
-_GATHER_SIZE = 1 << 20
+# The size of the cache, for each pair of classes that is being solved.
+CACHE_BYTES = 256 << 20
+# An entry of this many multiply-adds is worth keeping.
+DEAR = 100
+_CHECKED_ROWS = 128
+# As a share of the largest entry: enough for a matrix that was computed in float32.
+_MOST_SKEW = 1e-5
 
 
 class Matrix(Protocol):
@@ -90,52 +96,61 @@ class ComputedMatrix:
                 block.start,
             )  # fmt: skip
 
-        if len(columns):
-            in_threads(add, blocks(len(rows), self.cost * len(columns)))
+        in_threads(add, blocks(len(rows), self.cost * len(columns)))
         return out[0, : len(rows)]
 
 
-class GivenMatrix:
-    """A precomputed kernel."""
+class StoredMatrix:
+    """K[i, j] is `values[i, columns[j]]`."""
 
     rounding: Rounding | None = None
-    cost = 1
+    cost = FETCH_COST
 
-    def __init__(self, examples: Examples) -> None:
-        self._values, self._origins = examples.rows, examples.origins
-        everyone = np.arange(len(examples))
-        self.diagonal = np.asarray(self._values[everyone, self._origins])
-        size = max(self._values.max(), -self._values.min())
-        if not size < _LARGEST_VALUE:
-            raise InvalidInput(f"The precomputed kernel has a value of {size:.3g}. Scale it down.")
-        for part in self._parts(len(everyone), len(everyone)):
-            later = everyone[part.start :]
-            skew = abs(self._gather(everyone[part], later) - self._gather(later, everyone[part]).T)
-            if skew.max() > 1e-5 * size:
-                i, j = self._origins[np.add(divmod(skew.argmax(), len(later)), part.start)]
-                raise InvalidInput(
-                    f"A precomputed kernel must be symmetric, but entries [{i}, {j}] and "
-                    f"[{j}, {i}] differ. Give the kernel between the training rows, in their order.",
-                    rows=[i, j],
-                )
+    def __init__(self, values: Rows, columns: Indices) -> None:
+        self._values, self._columns = values, columns
+        self.diagonal = np.asarray(values[np.arange(len(columns)), columns])
 
     def write(self, rows: Indices, columns: Indices, out: NDArray[Any], places: Indices) -> None:
-        out[places, : len(columns)] = self._gather(rows, columns)
-        out[places, len(columns) :] = 0
+        if isinstance(self._values, csr_array):
+            out[places] = 0
+            out[places, : len(columns)] = self._values[rows][:, self._columns[columns]].toarray()
+        else:
+            gather(self._values, rows, self._columns[columns], out, places)
 
     def product(self, rows: Indices, columns: Indices, weights: NDArray[Any]) -> Floats:
-        out = np.zeros(len(rows))
-        for part in self._parts(len(columns), len(rows)):
-            out += weights[part] @ self._gather(columns[part], rows)
-        return out
-
-    def _gather(self, rows: Indices, columns: Indices) -> Floats:
-        checkpoint()
         if isinstance(self._values, csr_array):
-            return np.asarray(self._values[rows][:, self._origins[columns]].toarray())
-        return self._values.take(rows[:, None] * self._values.shape[1] + self._origins[columns])
+            return np.asarray(weights @ self._values[columns])[self._columns[rows]]
+        return combine(self._values, columns, self._columns[rows], weights)
 
-    @staticmethod
-    def _parts(count: int, width: int) -> list[slice]:
-        step = _GATHER_SIZE // max(width, 1) + 1
-        return [slice(start, start + step) for start in range(0, count, step)]
+
+def matrix_for(kernel: Kernel, examples: Examples, solves: int) -> Matrix:
+    """A matrix of dear entries that is to be solved many times is stored, if the cache holds it."""
+    if kernel.name == "precomputed":
+        _check_given(examples)
+        return StoredMatrix(examples.rows, examples.origins)
+    matrix = ComputedMatrix(kernel, examples)
+    count, width = len(examples), padded(len(examples))
+    if solves < 3 or matrix.cost < DEAR or 8 * count * width > CACHE_BYTES:
+        return matrix
+    values, everyone = np.empty((count, width)), np.arange(count)
+    matrix.write(everyone, everyone, values, everyone)
+    return StoredMatrix(values, everyone)
+
+
+def _check_given(examples: Examples) -> None:
+    values, origins = examples.rows, examples.origins
+    size = max(values.max(), -values.min())
+    if not size < _LARGEST_VALUE:
+        raise InvalidInput(f"The precomputed kernel has a value of {size:.3g}. Scale it down.")
+    step = len(origins) if isinstance(values, csr_array) else _CHECKED_ROWS
+    for start in range(0, len(origins), step):
+        checkpoint()
+        some, later = slice(start, start + step), slice(start, None)
+        skew = abs(values[some][:, origins[later]] - values[later][:, origins[some]].T)
+        if skew.max() > _MOST_SKEW * size:
+            i, j = origins[np.add(divmod(skew.argmax(), skew.shape[1]), start)]
+            raise InvalidInput(
+                f"A precomputed kernel must be symmetric, but entries [{i}, {j}] and [{j}, {i}] "
+                "differ. Give the kernel between the training rows, in their own order.",
+                rows=[i, j],
+            )

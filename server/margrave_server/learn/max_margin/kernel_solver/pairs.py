@@ -1,7 +1,7 @@
 """Every pair of classes, on one shared kernel matrix."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -10,17 +10,15 @@ from margrave_server.learn.arrays import Floats
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin.kernel_solver.binary import (
-    SOFT_TOLERANCE,
     Unsolved,
+    default_tolerance,
     solve_binary,
 )
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.failures import explain, refuse_contradictions
-from margrave_server.learn.max_margin.kernel_solver.matrix import ComputedMatrix, GivenMatrix
+from margrave_server.learn.max_margin.kernel_solver.matrix import Matrix, matrix_for
 from margrave_server.learn.max_margin.solution import PairSolution
 from margrave_server.learn.work import in_threads, report
-
-_STAGE = "Fitting"
 
 
 def solve_pairs(
@@ -41,26 +39,45 @@ def solve_pairs(
         NotSeparable: There is no hard margin.
         NotConverged: The tolerance is out of float64's reach.
     """
+    return _solve(matrix_for(kernel, examples, 1), examples, bounds, kernel, tol, starts)
+
+
+def solve_path(
+    examples: Examples, path: Sequence[Floats], kernel: Kernel, tol: float | None
+) -> Iterator[list[PairSolution]]:
+    """`solve_pairs` for each of the bounds in turn, on one matrix, starting from the last answer."""
+    matrix, solutions = matrix_for(kernel, examples, len(path)), None
+    for bounds in path:
+        solutions = _solve(matrix, examples, bounds, kernel, tol, solutions)
+        yield solutions
+
+
+def _solve(
+    matrix: Matrix,
+    examples: Examples,
+    bounds: Floats,
+    kernel: Kernel,
+    tol: float | None,
+    starts: Sequence[PairSolution] | None,
+) -> list[PairSolution]:
     hard = bool(np.isinf(bounds).all())
     if hard:
         refuse_contradictions(examples)
-    given = kernel.name == "precomputed"
-    matrix = GivenMatrix(examples) if given else ComputedMatrix(kernel, examples)
     by_class = [np.flatnonzero(examples.labels == label) for label in range(len(examples.classes))]
     pairs = list(combinations(range(len(by_class)), 2))
+    # The violation starts at 2 and falls about geometrically.
+    descent = max(math.log(2 / (tol or default_tolerance(hard))), 1)
 
     def solve(pair: int) -> PairSolution:
         first, second = pairs[pair]
-        members = np.sort(np.concatenate([by_class[first], by_class[second]]))
+        members = np.sort(np.concatenate([by_class[first], by_class[second]]), kind="stable")
         signs = np.where(examples.labels[members] == second, 1.0, -1.0)
         done = 0.0
 
         def on_round(violation: float) -> None:
             nonlocal done
-            # The violation starts at 2 and falls about geometrically.
-            span = max(math.log(2 / (tol or SOFT_TOLERANCE)), 1)
-            done = min(max(done, math.log(2 / violation) / span), 1)
-            report(_STAGE, done if len(pairs) == 1 else pair / len(pairs))
+            done = min(max(done, math.log(2 / violation) / descent), 1)
+            report("solving", done if len(pairs) == 1 else pair / len(pairs))
 
         start = starts[pair] if starts else None
         try:

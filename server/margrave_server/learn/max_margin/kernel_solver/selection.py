@@ -9,35 +9,45 @@ from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.max_margin.kernel_solver.dual import Dual
 
 _BUCKETS = 512
+# The violation at β = 0.
+_STARTING_VIOLATION = 2
 
 
-def working_set(dual: Dual, kept: Indices, fresh: int, top: float, bottom: float) -> Indices:
+def working_set(
+    dual: Dual, kept: Indices, fresh: int, top: float, bottom: float, turn: int
+) -> Indices:
     """Up to `fresh` of the worst violators, half on each side, followed by `kept`.
 
-    Rows that are close to violating fill up the number, since they tend to be next.
+    Rows that are close to violating fill up the number, since they tend to be next. Far from the
+    optimum the worst violators lie together, and a few steps mend them all, so each turn draws on
+    a different sample of the rows.
     """
+    gradient, coefficients = dual.gradient, dual.coefficients
     chosen, taken = np.empty(fresh + len(kept), np.int64), np.zeros(len(dual), np.bool_)
     taken[kept] = True
-    counts, span, count = np.empty(_BUCKETS + 1, np.int64), 2 * (top - bottom), 0
-    for ends, best, reach, stop in (
-        (dual.upper, top, span, fresh // 2),
-        (dual.lower, bottom, -span, fresh),
-    ):
+    count, stride, span = 0, 1, top - bottom
+    if span > _STARTING_VIOLATION and len(kept) and len(dual) > 4 * fresh:
+        ends = np.where(gradient > gradient[kept].mean(), dual.upper, dual.lower)
+        stride = np.count_nonzero(coefficients != ends) // fresh | 1
+    counts = np.empty(_BUCKETS + 1, np.int64)
+    for ends, best, side in (dual.upper, top, 1), (dual.lower, bottom, -1):
+        room = chosen[count : fresh // 2 if side > 0 else fresh]
+        sample = turn % stride, stride
         count += _pick(
-            dual.gradient, dual.coefficients, ends, taken, best, reach, counts, chosen[count:stop]
+            gradient, coefficients, ends, taken, best, 2 * side * span, *sample, counts, room
         )
     chosen[count : count + len(kept)] = kept
     return chosen[: count + len(kept)]
 
 
 def unsettled(dual: Dual, top: float, bottom: float) -> NDArray[np.bool_]:
-    """False where a coefficient is at a bound, and its gradient presses it there by a margin."""
+    """False where a coefficient is at a bound, and no step with any other could move it."""
     can_rise, can_fall = dual.coefficients < dual.upper, dual.coefficients > dual.lower
     return (can_rise & (dual.gradient >= bottom)) | (can_fall & (dual.gradient <= top))
 
 
 @compiled(
-    [*[reads(float64)] * 3, writes(boolean), float64, float64, writes(int64), writes(int64)],
+    [*[reads(float64)] * 3, writes(boolean), float64, float64, int64, int64, *[writes(int64)] * 2],
     exact=True,
 )
 def _pick(
@@ -47,6 +57,8 @@ def _pick(
     taken: NDArray[np.bool_],
     best: float,
     reach: float,
+    first: int,
+    stride: int,
     counts: Indices,
     chosen: Indices,
 ) -> int:
@@ -56,9 +68,10 @@ def _pick(
     neighbouring rows are often alike.
     """
     scale = _BUCKETS / reach
+    sample = range(np.uint64(first), np.uint64(len(gradient)), np.uint64(stride))
     for bucket in range(_BUCKETS + 1):
         counts[bucket] = 0
-    for k in range(len(gradient)):
+    for k in sample:
         depth = (best - gradient[k]) * scale
         movable = (coefficients[k] != ends[k]) & (not taken[k]) & (depth < _BUCKETS)
         counts[np.uint64(depth if movable else _BUCKETS)] += 1
@@ -67,7 +80,7 @@ def _pick(
         wanted -= counts[cut]
         cut += 1
     count = credit = 0
-    for k in range(len(gradient)):
+    for k in sample:
         depth = (best - gradient[k]) * scale
         if (coefficients[k] != ends[k]) & (not taken[k]) & (depth < cut + 1):
             if depth >= cut:
