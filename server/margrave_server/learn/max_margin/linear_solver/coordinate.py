@@ -14,40 +14,36 @@ from margrave_server.learn.max_margin.linear_solver.packed import (
 from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess
 from margrave_server.learn.work import checkpoint
 
-PASSES = 6
-PROGRESS = 0.5
+_PASSES = 6
 
 
 def descend(problem: Problem, tol: float | None) -> tuple[Point, int]:
-    """Sweep the rows until the problem is solved or progress slows. Also counts the rounds."""
-    count = len(problem)
+    """Sweep until the problem is solved, or Newton's method would have been cheaper.
+
+    Also counts the rounds. Costs are in multiply-adds on sparse rows.
+    """
+    count, rows = len(problem), problem.rows
+    per_row = problem.width / 6 if isinstance(rows, np.ndarray) else rows.nnz / count + 10
     plane, multipliers = np.zeros(problem.width), np.zeros(count)
-    rows = problem.rows
-    norms = (
-        np.einsum("ij,ij->i", rows, rows)
-        if isinstance(rows, np.ndarray)
-        else (np.add.reduceat(rows.data**2, rows.indptr[:-1]))
-    )
-    active, rounds, before = np.arange(count), 0, np.inf
+    active, rounds, spent, visits = np.arange(count), 0, 0.0, _PASSES * count
     while True:
         checkpoint()
         _sweep(
-            problem.packed,
-            problem.signs,
-            problem.bounds,
-            norms,
-            active,
-            multipliers,
-            plane,
-            rounds,
-            PASSES * count,
-        )
-        rounds += 1
+            problem.packed, problem.signs, problem.bounds, problem.norms, active, multipliers,
+            plane, rounds, visits,
+        )  # fmt: skip
+        rounds, spent = rounds + 1, spent + (visits + count) * per_row
         point = assess(problem, plane, multipliers)
-        if point.meets(tol) or not point.violation < PROGRESS * before:
+        free = np.count_nonzero(point.depths[multipliers > 0] <= 0)
+        by_factors = 1e6 + 15 * (4 * free**2 + min(free, problem.width) ** 3 / 90)
+        if point.meets(tol) or not spent < SHARE * min(by_factors, 2000 * free * per_row):
             return point, rounds
-        before = point.violation
         active = np.flatnonzero(point.depths <= point.violation)
+        visits = max(_PASSES * count, int(min(_VISITED_CELLS / per_row, 50 * len(active))))
+
+
+SHARE = 1
+_VISITED_CELLS = 2**21
 
 
 @compiled([PACKED, *[reads(float64)] * 3, writes(int64), *[writes(float64)] * 2, int64, int64])
@@ -72,7 +68,7 @@ def _sweep(
     state, reach, imbalance = uint64(seed), np.inf, 0.0
     for row in range(len(signs)):
         imbalance += multipliers[row] * signs[row]
-    while visits > 0 and count > 0 and reach > 1e-14:
+    while visits > 0 and count > 0 and reach > 1e-12:
         visits -= count
         at, worst = 0, 0.0
         while at < count:

@@ -1,16 +1,19 @@
 """The coordinates that the linear solvers work in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
+from margrave.errors import NotConverged
 from margrave_server.learn.arrays import Floats, Indices, Rows
 
 # The last column of every row. Beside rows of length about 1, coordinate descent likes this size.
 BIAS_CELL = 0.25
 _SAMPLE_ROWS = 63
+_LARGEST = 1e200
+_NOISIEST = 1e-4
 _SPARSE_BELOW = 0.2
 _ALWAYS_DENSE_COLUMNS = 32
 
@@ -48,36 +51,71 @@ class Frame:
             framed[:, -1] = BIAS_CELL * scale
             framed *= 1 / scale
             return cls(framed, columns, centre, scale)
-        used = np.bincount(moved.indices, minlength=width) > 0
-        renumbered = (used.cumsum(dtype=np.int32) - 1)[moved.indices]
-        kept = csr_array((moved.data / scale, renumbered, moved.indptr), (count, used.sum()))
         last = csr_array(np.full((count, 1), BIAS_CELL))
-        return cls(hstack([kept, last], format="csr"), columns[used], centre, scale)
+        framed = hstack([moved / scale, last], format="csr")
+        return cls(framed, columns, centre, scale)._without_empty_columns()
 
-    def to_input(self, plane: Floats) -> tuple[Floats, float]:
-        """w and b of a plane in this frame."""
+    def take(self, chosen: Indices) -> "Frame":
+        taken = replace(self, rows=self.rows[chosen])
+        return taken if isinstance(self.rows, np.ndarray) else taken._without_empty_columns()
+
+    def normal(self, plane: Floats) -> Floats:
+        """The input's w for a plane in this frame."""
         normal = np.zeros(len(self.centre))
         normal[self.columns] = plane[:-1] / self.scale
-        return normal, float(plane[-1] * BIAS_CELL - normal @ self.centre)
+        return normal
 
-    def from_input(self, normal: Floats, bias: float) -> Floats:
-        last = (bias + normal @ self.centre) / BIAS_CELL
-        return np.append(normal[self.columns] * self.scale, last)
+    def bias(self, plane: Floats) -> float:
+        """The input's b for a plane in this frame."""
+        return float(plane[-1] * BIAS_CELL - plane[:-1] @ self.centre[self.columns] / self.scale)
+
+    def check_expansion(self, coefficients: Floats) -> None:
+        """Refuse to store w as Σ coefficient × row where rounding would swamp the decisions."""
+        values = self.rows if isinstance(self.rows, np.ndarray) else self.rows.data
+        largest = (
+            max(values.max(), -values.min()) * self.scale + abs(self.centre[self.columns]).max()
+        )
+        if not np.finfo(np.float64).eps * abs(coefficients).sum() * largest**2 < _NOISIEST:
+            raise NotConverged(
+                "With this many classes and columns the model is stored as sums of rows, which "
+                f"float64 cannot resolve with values as large as {largest:.2g}. Use scale=True."
+            )
+
+    def _without_empty_columns(self) -> "Frame":
+        rows: csr_array = self.rows
+        used = np.zeros(rows.shape[1], np.bool_)
+        used[0] = used[rows.indices] = True
+        kept = np.flatnonzero(used)
+        places = np.empty(len(used), rows.indices.dtype)
+        places[kept] = np.arange(len(kept))
+        narrower = csr_array(
+            (rows.data, places.take(rows.indices), rows.indptr), (rows.shape[0], len(kept))
+        )
+        return replace(self, rows=narrower, columns=self.columns[kept[:-1]])
 
 
 def _centre_and_scale(sample: Rows) -> tuple[Floats, float]:
     count, width = sample.shape
     if isinstance(sample, np.ndarray):
-        columns, cells = np.arange(width), sample
+        centre = np.sort(sample, axis=0)[count // 2]
+        lengths = np.einsum("ij,ij->i", sample - centre, sample - centre)
     else:
-        columns = np.unique(sample.indices)
-        cells = sample[:, columns].toarray()
-    middle = np.sort(cells, axis=0)[count // 2]
-    centre = np.zeros(width)
-    centre[columns] = middle
-    lengths = np.sort(np.hypot.reduce(cells - middle, axis=1, initial=0.0))
-    lengths = lengths[lengths > 0]
-    return centre, 2.0 ** round(math.log2(lengths[len(lengths) // 2])) if len(lengths) else 1.0
+        crowded = np.flatnonzero(2 * np.bincount(sample.indices) >= count)
+        centre = np.zeros(width)
+        centre[crowded] = np.sort(sample[:, crowded].toarray(), axis=0)[count // 2]
+        lengths = _minus(sample, centre).power(2).sum(axis=1)
+    lengths = np.sort(lengths[lengths > 0])
+    squared = float(lengths[len(lengths) // 2]) if len(lengths) else 1.0
+    return centre, 2.0 ** round(math.log2(np.clip(squared, 1 / _LARGEST, _LARGEST)) / 2)
+
+
+def _minus(rows: csr_array, centre: Floats) -> csr_array:
+    columns, count = np.flatnonzero(centre).astype(rows.indices.dtype), rows.shape[0]
+    if not len(columns):
+        return rows
+    starts = np.arange(count + 1) * len(columns)
+    repeated = np.tile(centre[columns], count), np.tile(columns, count), starts
+    return rows - csr_array(repeated, rows.shape)
 
 
 def _sparse_difference(rows: Rows, centre: Floats) -> csr_array | None:
@@ -94,7 +132,5 @@ def _sparse_difference(rows: Rows, centre: Floats) -> csr_array | None:
         columns = cells % width
         starts = np.searchsorted(cells, np.arange(count + 1) * width)
         return csr_array((rows.ravel()[cells] - centre[columns], columns, starts), rows.shape)
-    if centre.any():
-        rows = rows - csr_array(np.ones((count, 1))) @ csr_array(centre[None])
-        rows.sort_indices()
-    return None if rows.nnz > most else rows
+    moved = _minus(rows, centre)
+    return None if moved.nnz > most else moved

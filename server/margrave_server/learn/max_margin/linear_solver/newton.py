@@ -6,168 +6,103 @@ hinge's corner rounded. It is piecewise quadratic, so Newton's method ends, and 
 the corner (the free ones) enter its Hessian. A rising penalty ρ sharpens the corner.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-from numba import float64, int64
 
-from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.compiled import compiled, reads, writes
-from margrave_server.learn.max_margin.linear_solver.packed import PACKED, Packed, add_row, dot
+from margrave_server.learn.arrays import Indices
+from margrave_server.learn.max_margin.linear_solver.directions import Directions
+from margrave_server.learn.max_margin.linear_solver.hessian import empty_hessian
 from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess
-from margrave_server.learn.max_margin.linear_solver.systems import Systems
+from margrave_server.learn.max_margin.linear_solver.steps import take_steps
 from margrave_server.learn.work import checkpoint
 
-MOST_STEPS = 60
-GROWTH = 5.0
-ENOUGH = 0.01
-FIRST = 10.0
-SPARE = 3
-TRACE = False
-STEPS = [0]
+_MOST_STEPS = 100
+_FIRST_PENALTY = 30.0
+_GROWTH = 5.0
+_LEAST_NEAR = 200
+_LARGEST_FACTOR = 2500
+# Solving by rows loses a factor of ρ‖x‖² in precision.
+_STIFFEST_BY_ROWS = 1e11
+_WORK_PER_CALL = 2**28
 
 
-def newton_rounds(problem: Problem, point: Point, penalty: float | None = None) -> Iterator[Point]:
-    """Ever better points, without end."""
-    systems = Systems(problem)
-    if penalty is None:
-        penalty = min(
-            FIRST, 0.9 * float(problem.bounds.mean()) / max(min(point.violation, 1), 1e-3)
+class Newton:
+    """Ever better points for one problem. A given `penalty` says that `point` is a fair guess."""
+
+    def __init__(self, problem: Problem, point: Point, penalty: float | None = None) -> None:
+        self._problem, self._point = problem, point
+        corner = min(max(point.violation, 1e-3), 1.0)
+        self.penalty = penalty or min(_FIRST_PENALTY, 0.9 * float(problem.bounds.mean()) / corner)
+        self._least_near = len(problem) // 3 if penalty else 0
+        self._directions = Directions(problem)
+        self._hessian = empty_hessian(problem.width if problem.width <= _LARGEST_FACTOR else 0)
+
+    def improve(self) -> Point:
+        """One round. The penalty rises only after a round that finished on the right rows."""
+        near = self._near_rows()
+        point, steps = self._minimise(near)
+        if len(near) < len(self._problem) and point.violation > -2 * point.depths[near].min():
+            if point.objective > 1.2 * self._point.objective:
+                # The rows left out were holding the plane in place.
+                self._least_near = 3 * len(near)
+                return self._point
+            self._least_near = 3 * len(near) // 2
+        elif steps == _MOST_STEPS:
+            self._least_near = len(near)
+        else:
+            self._least_near = len(near) // 8
+            raised = self.penalty * (_GROWTH if steps > 3 else _GROWTH**2)
+            # Rounding in a slack, times ρ, must stay small beside the multipliers.
+            self.penalty = min(raised, 1e10 * float(point.multipliers.max()) or raised)
+        self._point = point
+        return point
+
+    def _near_rows(self) -> Indices:
+        depths = self._point.depths
+        count = max(3 * int(np.count_nonzero(depths <= 0)), self._least_near, _LEAST_NEAR)
+        if 1.5 * count > len(depths):
+            return np.arange(len(depths))
+        return np.flatnonzero(depths <= np.partition(depths, count)[count])
+
+    def _minimise(self, near: Indices) -> tuple[Point, int]:
+        """Minimise with only the `near` rows' multipliers moving, and count the steps."""
+        problem, point, penalty, width = (
+            self._problem,
+            self._point,
+            self.penalty,
+            self._problem.width,
         )
-    floor = 0
-    while True:
-        near = _near_rows(problem, point, floor)
-        point, steps = _minimise(problem, systems, point, near, penalty)
-        STEPS[0] += steps
-        if TRACE:
-            free = np.count_nonzero((point.multipliers > 0) & (point.multipliers < problem.bounds))
-            print(
-                f"rho {penalty:.1e} near {len(near)} free {free} steps {steps} viol {point.violation:.1e} gap {point.gap / point.objective:.1e}"
-            )
-        yield point
-        if point.violation > -2 * point.depths[near].min() and len(near) < len(problem):
-            floor = len(near)
-        elif steps < MOST_STEPS:
-            floor = 0
-            penalty *= GROWTH if steps > 2 else GROWTH**2
-            penalty = min(penalty, 1e10 * point.multipliers.max() or penalty)
-
-
-def _near_rows(problem: Problem, point: Point, floor: int) -> Indices:
-    depths = point.depths
-    count = max(SPARE * np.count_nonzero(depths <= 0), floor, 200)
-    if 1.5 * count > len(problem):
-        return np.arange(len(problem))
-    return np.flatnonzero(depths <= np.partition(depths, count)[count])
-
-
-def _minimise(
-    problem: Problem, systems: Systems, point: Point, near: Indices, penalty: float
-) -> tuple[Point, int]:
-    """One round, in which only the multipliers of the `near` rows move."""
-    signs, bounds, anchors = problem.signs[near], problem.bounds[near], point.multipliers[near]
-    pushes = anchors + penalty * point.slacks[near]
-    plane, gradient, moved = point.plane.copy(), point.residual.copy(), anchors.copy()
-    direction, rates, free = np.zeros_like(plane), np.empty(len(near)), np.empty_like(near)
-    for steps in range(MOST_STEPS + 1):
-        checkpoint()
-        count, done = _advance(
-            problem.packed,
-            near,
-            signs,
-            bounds,
+        anchors = point.multipliers[near]
+        plane, gradient, direction = point.plane.copy(), point.residual.copy(), np.zeros(width)
+        moved = anchors.copy()
+        free, summed = np.zeros((2, len(near)), np.bool_)
+        state = (
+            problem.signs[near],
+            problem.bounds[near],
             anchors,
-            direction,
-            penalty,
-            plane,
-            gradient,
-            pushes,
+            anchors + penalty * point.slacks[near],
             moved,
-            rates,
-            free,
-            ENOUGH,
+            np.empty(len(near)),
         )
-        if done:
-            break
-        direction = systems.direction(free[:count], penalty, gradient)
-    multipliers = point.multipliers.copy()
-    multipliers[near] = moved
-    return assess(problem, plane, multipliers), steps
-
-
-@compiled(
-    [
-        PACKED,
-        reads(int64),
-        *[reads(float64)] * 4,
-        float64,
-        *[writes(float64)] * 5,
-        writes(int64),
-        float64,
-    ]
-)
-def _advance(
-    rows: Packed,
-    near: Indices,
-    signs: Floats,
-    bounds: Floats,
-    anchors: Floats,
-    direction: Floats,
-    penalty: float,
-    plane: Floats,
-    gradient: Floats,
-    pushes: Floats,
-    moved: Floats,
-    rates: Floats,
-    free: Indices,
-    enough: float,
-) -> tuple[int, bool]:
-    """Go to the minimum along `direction`. Gives the number of free rows, and whether to stop."""
-    last = len(plane) - 1
-    slope, curvature = gradient[last] * direction[last], 0.0
-    for column in range(last):
-        slope += gradient[column] * direction[column]
-        curvature += direction[column] ** 2
-
-    length = 0.0
-    if slope < 0.0:
-        for at in range(len(near)):
-            rates[at] = penalty * signs[at] * dot(rows, near[at], direction)
-        low, high, length = 0.0, np.inf, 1.0
-        for _ in range(100):
-            first = second = 0.0
-            for at in range(len(near)):
-                push = pushes[at] - length * rates[at]
-                clipped = push if push > 0.0 else 0.0
-                clipped = clipped if clipped < bounds[at] else bounds[at]
-                first += rates[at] * (moved[at] - clipped)
-                second += rates[at] ** 2 if clipped == push else 0.0
-            first = slope + length * curvature + first / penalty
-            if first < 0.0:
-                low = length
-            else:
-                high = length
-            guess = length - first / (curvature + second / penalty)
-            if abs(guess - length) <= 1e-9 * length or high - low <= 1e-9 * length:
+        by_rows = 0
+        if problem.wide and penalty * problem.norms.max() < _STIFFEST_BY_ROWS:
+            by_rows = min(int(0.7 * width), _LARGEST_FACTOR)
+        by_columns = by_rows if width <= _LARGEST_FACTOR else len(near) + 1
+        batch = _WORK_PER_CALL // (width * (len(near) + width**2 // 30)) + 1
+        steps = 0
+        while steps < _MOST_STEPS:
+            checkpoint()
+            taken, done = take_steps(
+                problem.packed, near, state, free, summed, self._hessian, plane, gradient,
+                direction, penalty, by_columns, min(batch, _MOST_STEPS - steps),
+            )  # fmt: skip
+            steps += taken
+            if done:
                 break
-            length = guess if low < guess < high else min(0.5 * (low + high), 4.0 * length)
-        for at in range(len(near)):
-            pushes[at] -= length * rates[at]
-        for column in range(last):
-            plane[column] += length * direction[column]
-            gradient[column] += length * direction[column]
-        plane[last] += length * direction[last]
-
-    count, crossings, travel = 0, 0, 0.0
-    for at in range(len(near)):
-        old, new = moved[at], min(max(pushes[at], 0.0), bounds[at])
-        inside = 0.0 < new < bounds[at]
-        if new != old:
-            moved[at] = new
-            add_row(rows, near[at], (old - new) * signs[at], gradient)
-            crossings += not (inside and 0.0 < old < bounds[at])
-        free[count] = near[at]
-        count += inside
-        travel += (new - anchors[at]) ** 2
-    exact = crossings == 0 and abs(length - 1.0) < 1e-6
-    return count, length > 0.0 and (exact or -slope * penalty < enough * travel)
+            chosen = near[free]
+            if len(chosen) < by_rows:
+                direction = self._directions.by_rows(chosen, penalty, gradient)
+            elif len(chosen) < by_columns:
+                direction = self._directions.iteratively(chosen, penalty, gradient)
+        multipliers = point.multipliers.copy()
+        multipliers[near] = moved
+        return assess(problem, plane, multipliers), steps

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -10,20 +9,29 @@ from margrave.errors import NotConverged, NotSeparable
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.max_margin.linear_solver.binary import BinarySolver
-from margrave_server.learn.max_margin.linear_solver.frame import BIAS_CELL, Frame
+from margrave_server.learn.max_margin.linear_solver.class_pairs import (
+    Pair,
+    map_pairs,
+    planes_are_small,
+)
+from margrave_server.learn.max_margin.linear_solver.frame import BIAS_CELL
 from margrave_server.learn.max_margin.linear_solver.hulls import HullsMeet
 from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess
 from margrave_server.learn.max_margin.solution import PairSolution
-from margrave_server.learn.work import spread
+
+_NAMED_ROWS = 8
+_LARGEST_BOUND = 1e250
+_AT_A_BOUND = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    examples: Examples
-    frame: Frame
+    origins: Indices
     bounds: Floats
-    members: list[Indices]
+    hard: bool
     tol: float | None
+    starts: Sequence[PairSolution] | None
+    keeps_planes: bool
 
 
 def solve_pairs(
@@ -32,43 +40,100 @@ def solve_pairs(
     tol: float | None,
     starts: Sequence[PairSolution] | None = None,
 ) -> list[PairSolution]:
-    classes = range(len(examples.classes))
-    members = [np.flatnonzero(examples.labels == label) for label in classes]
-    frame = Frame.of(examples.rows)
-    job = _Job(examples, frame, bounds * frame.scale**2, members, tol)
-    return spread(_solve_pair, job, list(combinations(classes, 2)))
+    """Minimise ½‖w‖² + Σ bounds × hinge for each pair. Infinite bounds give the hard margin.
+
+    `tol` limits both the KKT violation and the relative duality gap; None is 1e-8 and 1e-10.
+    A start that is still optimal is kept. Any other would save too few steps to be of use.
+    """
+    hard = bool(np.isinf(bounds).all())
+    job = _Job(examples.origins, bounds, hard, tol, starts, planes_are_small(examples))
+    return map_pairs(_solve_pair, job, examples)
 
 
-def _solve_pair(job: _Job, pair: tuple[int, int]) -> PairSolution:
-    chosen = np.sort(np.concatenate([job.members[label] for label in pair]))
-    rows = job.frame.rows if len(job.members) == 2 else job.frame.rows[chosen]
+def _solve_pair(job: _Job, pair: Pair) -> PairSolution:
+    frame, solver = pair.frame, BinarySolver(job.tol)
+    unit = frame.scale**2
+    bounds = job.bounds[pair.members] * unit
     problem = Problem(
-        rows, np.where(job.examples.labels[chosen] == pair[1], 1.0, -1.0), job.bounds[chosen]
+        frame.rows, pair.signs, bounds if job.hard else bounds.clip(0, _LARGEST_BOUND)
     )
-    solver = BinarySolver(job.tol)
-    try:
-        point = solver.solve(problem, None)
-    except HullsMeet as meeting:
-        named = job.examples.origins[chosen[meeting.rows]]
-        raise NotSeparable(
-            f"the classes overlap in rows {named[:10].tolist()}; use a finite C", rows=named
-        ) from None
+    point = _carried_over(job.starts[pair.number], pair, problem) if job.starts else None
+    if not (point and point.meets(job.tol)):
+        try:
+            point = solver.solve(problem)
+        except HullsMeet as meeting:
+            raise _not_separable(pair, job.origins[pair.members[meeting.rows]]) from None
     if not point.meets(job.tol):
-        raise NotConverged(
-            f"the solver stopped at a violation of {point.violation:.1e}; use scale=True or a smaller C"
-        )
+        raise _not_converged(job, pair, point)
+
     support = np.flatnonzero(point.multipliers)
-    normal, bias = job.frame.to_input(point.plane)
-    unit = job.frame.scale**-2
+    coefficients = point.multipliers[support] * pair.signs[support] / unit
+    plane = _with_central_bias(problem, point)
+    if not job.keeps_planes:
+        frame.check_expansion(coefficients)
     return PairSolution(
-        chosen[support],
-        (point.multipliers * problem.signs)[support] * unit,
-        bias,
-        float(normal @ normal),
-        point.objective * unit,
-        point.gap * unit,
-        point.violation,
-        solver.rounds,
-        solver.method,
-        normal,
+        support=pair.members[support],
+        dual_coef=coefficients,
+        bias=frame.bias(plane),
+        norm_squared=float(plane[:-1] @ plane[:-1]) / unit,
+        objective=point.objective / unit,
+        duality_gap=point.gap / unit,
+        kkt_violation=point.violation,
+        rounds=solver.rounds,
+        method=solver.method,
+        plane=frame.normal(plane) if job.keeps_planes else None,
+    )
+
+
+def _carried_over(start: PairSolution, pair: Pair, problem: Problem) -> Point:
+    frame, coefficients = pair.frame, np.zeros(len(problem))
+    coefficients[np.searchsorted(pair.members, start.support)] = start.dual_coef * frame.scale**2
+    if start.plane is None:
+        weights = (coefficients @ frame.rows)[:-1]
+    else:
+        weights = start.plane[frame.columns] * frame.scale
+    plane = np.append(weights, 0.0)
+    plane[-1] = (start.bias - frame.bias(plane)) / BIAS_CELL
+    return assess(problem, plane, np.minimum(abs(coefficients), problem.bounds))
+
+
+def _with_central_bias(problem: Problem, point: Point) -> Floats:
+    """With no free support vector, an interval of biases is optimal. Take its middle."""
+    idle = point.multipliers <= _AT_A_BOUND * point.multipliers.max()
+    if not (idle | (point.multipliers >= (1 - _AT_A_BOUND) * problem.bounds)).all():
+        return point.plane
+    plane = np.append(point.plane[:-1], 0.0)
+    heights, pushes_up = problem.rows @ plane, idle == (problem.signs > 0)
+    if pushes_up.all() or not pushes_up.any():
+        return point.plane
+    # Each end is some row's y − w·x. The parts are kept apart, as w·x may be far below 1.
+    labels = offsets = 0.0
+    for side, among in ((1, pushes_up), (-1, ~pushes_up)):
+        signs, own = problem.signs[among], heights[among]
+        label = signs[np.argmax(side * (signs - own))]
+        labels += label
+        offsets += side * np.min(side * own[signs == label])
+    plane[-1] = (labels - offsets) / (2 * BIAS_CELL)
+    return plane
+
+
+def _not_separable(pair: Pair, rows: Indices) -> NotSeparable:
+    rows = np.sort(rows)
+    named = list(map(str, rows[:_NAMED_ROWS]))
+    last = f"{len(rows) - _NAMED_ROWS} more" if len(rows) > _NAMED_ROWS else named.pop()
+    return NotSeparable(
+        f"There is no hard margin: the convex hulls of {pair} meet, in a combination of rows "
+        f"{', '.join(named)} and {last}. Use a finite C.",
+        rows=rows,
+    )
+
+
+def _not_converged(job: _Job, pair: Pair, point: Point) -> NotConverged:
+    remedies = f"scale=True or a {'finite' if job.hard else 'smaller'} C"
+    if not np.isfinite(point.gap + point.objective):
+        return NotConverged(f"The fit of {pair} overflows float64. Use {remedies}.")
+    return NotConverged(
+        f"The fit of {pair} stopped at a KKT violation of {point.violation:.2g} and a duality gap "
+        f"of {point.gap:.2g} in {point.objective:.2g}: the problem is too ill-conditioned. "
+        f"Use {remedies}{'' if job.hard else ', or a larger tol'}."
     )

@@ -8,9 +8,19 @@ from numba import float64, uint32
 
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.compiled import compiled, reads, writes
-from margrave_server.learn.max_margin.linear_solver.packed import PACKED, Packed, dot, pack, span
+from margrave_server.learn.max_margin.linear_solver.packed import (
+    PACKED,
+    Packed,
+    add_row,
+    dot,
+    pack,
+    span,
+)
 
 ROUNDING = 16 * float(np.finfo(np.float64).eps)
+_BEYOND_ROUNDING = 1e-7
+_NARROW = 100
+_LOOSEST = 0.1
 _DEFAULT_GAP = 1e-10
 _DEFAULT_VIOLATION = 1e-8
 
@@ -35,12 +45,23 @@ class Problem:
         return int(self.rows.shape[1])
 
     @property
+    def wide(self) -> bool:
+        return self.width > _NARROW
+
+    @property
     def hard(self) -> bool:
         return bool(self.bounds[0] == np.inf)
 
     @cached_property
     def packed(self) -> Packed:
         return pack(self.rows)
+
+    @cached_property
+    def norms(self) -> Floats:
+        """(n,) each row's squared length."""
+        if isinstance(self.rows, np.ndarray):
+            return np.asarray(np.einsum("ij,ij->i", self.rows, self.rows))
+        return np.asarray(np.add.reduceat(self.rows.data**2, self.rows.indptr[:-1]))
 
     def take(self, chosen: Indices) -> "Problem":
         return Problem(self.rows[chosen], self.signs[chosen], self.bounds[chosen])
@@ -69,11 +90,8 @@ class Point:
     violation: float
 
     def meets(self, tol: float | None) -> bool:
-        if tol is None:
-            return (
-                self.violation <= _DEFAULT_VIOLATION and self.gap <= _DEFAULT_GAP * self.objective
-            )
-        return self.violation <= tol and self.gap <= tol * self.objective
+        violation, gap = (min(tol, _LOOSEST),) * 2 if tol else (_DEFAULT_VIOLATION, _DEFAULT_GAP)
+        return self.violation <= violation and self.gap <= gap * self.objective < np.inf
 
 
 def assess(problem: Problem, plane: Floats, multipliers: Floats) -> Point:
@@ -110,26 +128,30 @@ def _survey(
     sizes: Floats,
 ) -> tuple[float, float, float]:
     values, _, columns = rows
-    sparse, last = len(columns) > 0, len(plane) - 1
-    norm_squared = hinge = gap = violation = 0.0
+    last = len(plane) - 1
+    norm_squared = hinge = gap = violation = total = sampled = 0.0
     for column in range(last):
         residual[column] = plane[column]
-        norm_squared += plane[column] ** 2
+        norm_squared += plane[column] * plane[column]
     for row in range(len(signs)):
-        multiplier, bound = multipliers[row], bounds[row]
-        slack = slacks[row] = 1.0 - signs[row] * dot(rows, row, plane)
+        slacks[row] = 1.0 - signs[row] * dot(rows, row, plane)
+    for row in range(len(signs)):
+        multiplier, bound, slack = multipliers[row], bounds[row], slacks[row]
+        if abs(slack) < _BEYOND_ROUNDING:
+            start, count = span(rows, row)
+            size = 1.0
+            for at in range(count):
+                column = uint32(columns[start + at]) if len(columns) else at
+                size += abs(values[start + at] * plane[column])
+                sizes[column] += abs(values[start + at] * multiplier)
+            sampled += multiplier
+            if abs(slack) <= ROUNDING * size:
+                slack = 0.0
         if multiplier == 0.0 and slack <= 0.0:
             depths[row] = -slack
             continue
-        start, count = span(rows, row)
-        size, pull = 1.0, multiplier * signs[row]
-        for at in range(count):
-            column = uint32(columns[start + at]) if sparse else at
-            size += abs(values[start + at] * plane[column])
-            residual[column] -= pull * values[start + at]
-            sizes[column] += abs(pull * values[start + at])
-        if abs(slack) <= ROUNDING * size:
-            slack = 0.0
+        add_row(rows, row, -multiplier * signs[row], residual)
+        total += multiplier
         depths[row] = slack if multiplier == bound else -abs(slack)
         violation = max(violation, -depths[row])
         if slack > 0.0 and bound < np.inf:
@@ -137,10 +159,12 @@ def _survey(
             gap += (bound - multiplier) * slack
         else:
             gap += multiplier * abs(slack)
+    # The rows on the margin stand for all in the size of the terms of Σ α y x.
+    noise = ROUNDING * total / sampled if sampled > 0.0 else 0.0
     for column in range(last):
-        gap += 0.5 * max(abs(residual[column]) - ROUNDING * sizes[column], 0.0) ** 2
-    imbalance = max(abs(residual[last]) - ROUNDING * sizes[last], 0.0)
-    gap += imbalance * (abs(plane[last]) + 1.0)
+        excess = max(abs(residual[column]) - noise * sizes[column], 0.0)
+        gap += 0.5 * excess * excess
+    gap += max(abs(residual[last]) - noise * sizes[last], 0.0) * (abs(plane[last]) + 1.0)
     if bounds[0] == np.inf:
         # The plane is feasible once it is stretched by 1 / (1 − violation).
         gap += violation * norm_squared

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from margrave_server.learn.arrays import Floats, Indices
@@ -11,14 +12,19 @@ from margrave_server.learn.max_margin.linear_solver.problem import Point, Proble
 
 
 def solve_screened(
-    problem: Problem, chosen: Indices, multipliers: Floats, solve: Callable[[Problem], Point]
+    problem: Problem,
+    chosen: Indices,
+    capped: NDArray[np.bool_],
+    solve: Callable[[Problem], Point],
+    tol: float | None,
 ) -> Point:
     """Solve with only the `chosen` rows free, growing that set until no other row objects.
 
-    Each of the other rows has a multiplier of zero or its bound.
+    The other rows' multipliers are zero, or at their bounds where `capped`, which is used up.
     """
     while True:
-        capped = multipliers > 0
+        if len(chosen) == len(problem):
+            return solve(problem)
         capped[chosen] = False
         groups = [np.flatnonzero(capped & (problem.signs == sign)) for sign in (-1, 1)]
         groups = [group for group in groups if len(group)]
@@ -37,7 +43,7 @@ def solve_screened(
 
         depths = point.depths.copy()
         depths[chosen] = np.inf
-        if depths.min() >= -found.violation:
+        if depths.min() >= -found.violation or not found.meets(tol):
             return point
         chosen = np.union1d(chosen, shallowest(depths, len(chosen) // 2 + 1))
 

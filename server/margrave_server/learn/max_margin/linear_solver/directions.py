@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.max_margin.linear_solver.frame import BIAS_CELL
+from margrave_server.learn.max_margin.linear_solver.hessian import JITTER
 from margrave_server.learn.max_margin.linear_solver.packed import (
     PACKED,
     Packed,
@@ -21,63 +22,21 @@ from margrave_server.learn.max_margin.linear_solver.packed import (
 from margrave_server.learn.max_margin.linear_solver.problem import Problem
 from margrave_server.learn.work import checkpoint
 
-_NARROW = 100
-_LARGEST_FACTOR = 2500
-# Solving by rows loses a factor of ρ‖x‖² in precision.
-_STIFFEST_BY_ROWS = 1e11
-_JITTER = 1e-14
-_BLOCK_CELLS = 2**18
 
-
-class Systems:
+class Directions:
     """Directions for one problem. Products of rows are kept from one step to the next."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._summed = np.zeros(len(problem))
-        self._sum = np.empty((0, 0))
-        self._churn = 0
         self._slots = np.full(len(problem), -1)
         self._known = np.empty(0, np.int64)
         self._gram = np.empty((0, 0))
 
-    def direction(self, free: Indices, penalty: float, gradient: Floats) -> Floats:
-        width = self._problem.width
+    def by_rows(self, free: Indices, penalty: float, gradient: Floats) -> Floats:
+        """With λ = ρ X d: (X Xᵀ + I / ρ) λ = θ − X g, where θ makes the bias's equation hold."""
         if not len(free):
             return np.append(-gradient[:-1], -gradient[-1] / penalty)
-        if width > _NARROW and len(free) < min(0.7 * width, _LARGEST_FACTOR):
-            gram = self._gram_of(free)
-            if penalty * gram.diagonal().max() < _STIFFEST_BY_ROWS:
-                return self._by_rows(gram, free, penalty, gradient)
-        if width <= _LARGEST_FACTOR:
-            return self._by_columns(free, penalty, gradient)
-        return self._iteratively(free, penalty, gradient)
-
-    def _by_columns(self, free: Indices, penalty: float, gradient: Floats) -> Floats:
-        rows, width = self._problem.rows, self._problem.width
-        wanted = np.zeros(len(self._problem))
-        wanted[free] = 1.0
-        changed = np.flatnonzero(wanted != self._summed)
-        self._churn += len(changed)
-        if self._churn >= len(free):
-            self._sum, self._churn, changed = np.zeros((width, width)), 0, free
-        factors = 2 * wanted[changed] - 1
-        self._summed = wanted
-        if isinstance(rows, np.ndarray):
-            step = max(_BLOCK_CELLS // width, 256)
-            for at in range(0, len(changed), step):
-                block = rows[changed[at : at + step]]
-                signed = block if changed is free else block * factors[at : at + step, None]
-                self._sum += signed.T @ block
-        else:
-            _add_outer_products(self._problem.packed, changed, factors, self._sum)
-        ridge = np.full(width, 1 / penalty)
-        ridge[-1] = 0.0
-        return solve_definite(self._sum, ridge, gradient / -penalty)
-
-    def _by_rows(self, gram: Floats, free: Indices, penalty: float, gradient: Floats) -> Floats:
-        """With λ = ρ X d: (X Xᵀ + I / ρ) λ = θ − X g, where θ makes the bias's equation hold."""
-        packed = self._problem.packed
+        packed, gram = self._problem.packed, self._gram_of(free)
         sides = np.ones((2, len(free)))
         _multiply(packed, free, gradient, sides[0])
         pushes, evens = solve_definite(gram, 1 / penalty, sides.T).T
@@ -113,7 +72,7 @@ class Systems:
         slots = self._slots[chosen]
         return self._gram.take(slots, axis=0).take(slots, axis=1)
 
-    def _iteratively(self, free: Indices, penalty: float, gradient: Floats) -> Floats:
+    def iteratively(self, free: Indices, penalty: float, gradient: Floats) -> Floats:
         rows, width = self._problem.rows[free], self._problem.width
         transposed = rows.T
 
@@ -138,7 +97,7 @@ class Systems:
 
 def solve_definite(upper: Floats, ridge: Floats | float, sides: Floats) -> Floats:
     """Cholesky on upper + diag(ridge), with the diagonal raised as far as rounding demands."""
-    jitter = _JITTER
+    jitter = JITTER
     while True:
         matrix = upper.copy()
         diagonal = matrix.ravel()[:: len(matrix) + 1]
@@ -147,17 +106,6 @@ def solve_definite(upper: Floats, ridge: Floats | float, sides: Floats) -> Float
         if not failed or jitter > 1:
             return np.asarray(solution)
         jitter *= 100
-
-
-@compiled([PACKED, reads(int64), reads(float64), writes(float64, 2)])
-def _add_outer_products(rows: Packed, chosen: Indices, factors: Floats, upper: Floats) -> None:
-    values, _, columns = rows
-    for place in range(len(chosen)):
-        start, count = span(rows, chosen[place])
-        for one in range(start, start + count):
-            line, value = uint32(columns[one]), factors[place] * values[one]
-            for other in range(one, start + count):
-                upper[line, uint32(columns[other])] += value * values[other]
 
 
 @compiled([PACKED, reads(int64), reads(float64), writes(float64)])
