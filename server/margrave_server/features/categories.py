@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,19 +32,11 @@ class Categories:
         require_array("the rare categories", self.rare, np.int64, None)
 
     @classmethod
-    def of(
-        cls, position: int, column: TextColumn, weights: Floats, gaps: Collection[str]
-    ) -> tuple["Categories", bool]:
-        """The categories of the rows that have weight, and whether any of those has a gap."""
-        totals: dict[str, float] = defaultdict(float)
-        by_text = np.bincount(column.codes + 1, weights, len(column.texts) + 1)
-        for text, weight in zip(("", *column.texts), by_text.tolist(), strict=True):
-            if weight:
-                totals[category_key(text)] += weight
-        gap_weight = sum(totals.pop(gap, 0) for gap in gaps)
-        ranked = sorted(totals, key=lambda key: (-totals[key], key))
+    def of(cls, position: int, totals: Mapping[str, float]) -> "Categories":
+        """From each category's weight. Of equal ones, the first in the alphabet goes first."""
+        ranked = sorted(sorted(totals), key=totals.__getitem__, reverse=True)
         rare = np.array(sorted(map(_checksum, ranked[MOST_CATEGORIES:])), np.int64)
-        return cls(position, tuple(sorted(ranked[:MOST_CATEGORIES])), rare), gap_weight > 0
+        return cls(position, tuple(sorted(ranked[:MOST_CATEGORIES])), rare)
 
     @property
     def width(self) -> int:
@@ -76,6 +68,19 @@ class Categories:
             return by_value.get(rules.value(key), UNSEEN)
 
         return np.array([*(place(category_key(text)) for text in column.texts), GAP])[column.codes]
+
+
+def weigh_categories(
+    column: TextColumn, weights: Floats, gaps: Collection[str]
+) -> tuple[dict[str, float], int]:
+    """Each category's weight, if it has any, and the number of gaps in rows with weight."""
+    totals: dict[str, float] = defaultdict(float)
+    keys = ["", *map(category_key, column.texts)]
+    for key, weight in zip(keys, np.bincount(column.codes + 1, weights).tolist(), strict=False):
+        if weight and key not in gaps:
+            totals[key] += weight
+    is_gap = np.array([key in gaps for key in keys])
+    return totals, np.count_nonzero(weights[is_gap[column.codes + 1]])
 
 
 def _checksum(key: str) -> int:

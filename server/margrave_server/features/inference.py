@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput, WrongColumns
-from margrave_server.features.categories import MOST_CATEGORIES, Categories
+from margrave_server.features.categories import MOST_CATEGORIES, Categories, weigh_categories
 from margrave_server.features.faults import column_list, quoted
 from margrave_server.features.names import find_columns
 from margrave_server.features.reading import bad_texts
@@ -17,7 +17,7 @@ from margrave_server.features.reshape import as_text, column_at, with_nan
 from margrave_server.features.rules import Rules
 from margrave_server.features.schema import LeftOut, Schema
 from margrave_server.features.table import ColumnRoles, NumberColumn, Table, TextColumn
-from margrave_server.features.text_types import Census, Form
+from margrave_server.features.text_types import Census, Form, plainly_words
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.work import checkpoint
 
@@ -53,7 +53,11 @@ def infer_schema(
         table.shape[1],
         table.names,
         tuple(survey.dates),
-        tuple(part for part in survey.categories if part.column not in survey.reasons),
+        tuple(
+            Categories.of(at, totals)
+            for at, totals in survey.totals.items()
+            if totals and at not in survey.reasons
+        ),
         tuple(LeftOut(*entry) for entry in sorted(survey.reasons.items())),
     )
     _check(schema)
@@ -69,7 +73,7 @@ class _Survey:
         self.table, self.weights, self.rules = table, weights, Rules()
         self.counted = np.flatnonzero(weights)
         self.dates: list[int] = []
-        self.categories: list[Categories] = []
+        self.totals: dict[int, dict[str, float]] = {}
         self.reasons: dict[int, str] = {}
         self.identifiers: dict[int, str] = {}
         self.warnings: list[str] = []
@@ -95,10 +99,12 @@ class _Survey:
             self.identifiers[position] = _COUNTER
 
     def _look_at_text(self, position: int, column: TextColumn) -> None:
-        census = Census(column, self.weights, self.rules)
+        if plainly_words(column, self.counted, self.rules):
+            self._look_at_words(position, column)
+            return
+        census = Census(column, self.counted, self.rules)
         if census.only(Form.NUMBER):
-            values = np.array([*map(self.rules.number, column.texts), None], np.float64)
-            self._look_at_numbers(position, values[column.codes], is_date=False)
+            self._look_at_numbers(position, census.numbers[column.codes], is_date=False)
         elif census.only(Form.DATE):
             self.dates.append(position)
         elif census.mostly(Form.DATE, Form.DATE_LIKE):
@@ -106,9 +112,12 @@ class _Survey:
         else:
             if census.mostly(Form.NUMBER, Form.FORMATTED):
                 self._doubt_numbers(position, column, census)
-            distinct = self._add_categories(position, column, set(self.rules.gaps))
-            if census.cells >= _LEAST_UNIQUE_CELLS and distinct >= _UNIQUE_SHARE * census.cells:
-                self.identifiers[position] = _UNIQUE
+            self._look_at_words(position, column)
+
+    def _look_at_words(self, position: int, column: TextColumn) -> None:
+        cells = self._add_categories(position, column, set(self.rules.gaps))
+        if cells >= _LEAST_UNIQUE_CELLS and len(self.totals[position]) >= _UNIQUE_SHARE * cells:
+            self.identifiers[position] = _UNIQUE
 
     def _doubt_numbers(self, position: int, column: TextColumn, census: Census) -> None:
         """Numbers that cannot all be read become categories only if they are a few levels."""
@@ -128,14 +137,13 @@ class _Survey:
         )
 
     def _add_categories(self, position: int, column: TextColumn, gaps: set[str]) -> int:
-        """Return how many there are."""
-        categories, has_gaps = Categories.of(position, column, self.weights, gaps)
-        self.gappy += [position] * has_gaps
-        if categories.keys:
-            self.categories.append(categories)
-        else:
+        """Return the number of cells that have a category."""
+        self.totals[position], gap_count = weigh_categories(column, self.weights, gaps)
+        if not self.totals[position]:
             self.reasons[position] = _EMPTY
-        return len(categories.keys) + len(categories.rare)
+        elif gap_count:
+            self.gappy.append(position)
+        return len(self.counted) - gap_count
 
     def leave_out_identifiers(self) -> None:
         """Unless nothing else would be left to learn from."""

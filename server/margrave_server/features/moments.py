@@ -4,21 +4,21 @@ Only cells that are not zero are summed, in row order, so dense and sparse table
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba import float64, int32, int64
+from numba import float64, int64
 from numpy.typing import NDArray
 
 from margrave_server.features.reading import Reading
 from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.compiled import compiled, inlined, reads, writes
+from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.work import checkpoint
 
-# The rows of a tally. The sums are of differences from FIRST, the first cell that is not zero.
+# A column's tally. The sums are of differences from FIRST, the first cell that is not zero.
 _UNIT, _WEIGHT, _GAP_WEIGHT, _FIRST, _SUM, _SQUARES, _LOW, _HIGH = range(8)
-# Squares of numbers beyond 2 to this power, or below its inverse, are not safe to sum.
+# A column beyond 2 to this power, or below its inverse, is tallied again in a unit that suits it.
 _SAFE_EXPONENT = 150
+_DENSE = np.empty(0, np.int64)
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
@@ -82,52 +82,48 @@ class Moments:
 
 
 def _tally(reading: Reading, weights: Floats, units: Floats) -> Floats:
-    tally = np.zeros((8, len(units)))
-    tally[_UNIT], tally[_LOW], tally[_HIGH] = units, np.inf, -np.inf
-    weights = np.ascontiguousarray(weights)
+    """(8, columns), of the cells times their column's unit."""
+    width = len(units)
+    tally = np.zeros((width, 8))
+    tally[:, _UNIT], tally[:, _LOW], tally[:, _HIGH] = units, np.inf, -np.inf
     if (sparse := reading.sparse_numbers()) is not None:
-        columns, starts = sparse.indices.astype(np.int32, copy=False), sparse.indptr
-        _add_sparse(sparse.data, columns, starts.astype(np.int64), weights, tally)
-        return tally
-    for rows, block in reading.blocks():
-        checkpoint()
-        _add_dense(block, weights[rows], tally)
-    return tally
+        by_column = sparse.tocsc()
+        starts = by_column.indptr.astype(np.int64)
+        _add(by_column.data, weights[by_column.indices], starts, tally)
+    else:
+        for rows, block in reading.blocks():
+            checkpoint()
+            _add(block.ravel(), np.ascontiguousarray(weights[rows]), _DENSE, tally)
+    return tally.T
 
 
-@inlined
-def _add(tally: Floats, column: int, given: float, row_weight: float) -> None:
-    """Infinity counts as a gap here; it is refused when the table is prepared."""
-    cell = given * tally[_UNIT, column]
-    finite = abs(cell) < np.inf
-    counts = finite & (cell != 0)
-    first, low, high = tally[_FIRST, column], tally[_LOW, column], tally[_HIGH, column]
-    first = cell if counts & (first == 0) else first
-    step = cell - first if counts else 0.0
-    tally[_FIRST, column] = first
-    tally[_WEIGHT, column] += row_weight if counts else 0.0
-    tally[_GAP_WEIGHT, column] += 0.0 if finite else row_weight
-    tally[_SUM, column] += row_weight * step
-    tally[_SQUARES, column] += row_weight * step * step
-    tally[_LOW, column] = cell if counts & (cell < low) else low
-    tally[_HIGH, column] = cell if counts & (cell > high) else high
+@compiled([reads(float64), reads(float64), reads(int64), writes(float64, 2)], exact=True)
+def _add(cells: Floats, weights: Floats, starts: Indices, tally: Floats) -> None:
+    """Whole rows with a weight for each, or, with `starts`, columns with a weight for each cell.
 
-
-@compiled([reads(float64, 2), reads(float64), writes(float64, 2)], exact=True)
-def _add_dense(block: Floats, weights: Floats, tally: Floats) -> None:
-    for row in range(len(block)):
-        if weights[row] > 0:
-            for column in range(block.shape[1]):
-                _add(tally, column, block[row, column], weights[row])
-
-
-@compiled(
-    [reads(float64), reads(int32), reads(int64), reads(float64), writes(float64, 2)], exact=True
-)
-def _add_sparse(
-    cells: Floats, columns: NDArray[Any], starts: Indices, weights: Floats, tally: Floats
-) -> None:
-    for row in range(len(weights)):
-        if weights[row] > 0:
-            for entry in range(starts[row], starts[row + 1]):
-                _add(tally, columns[entry], cells[entry], weights[row])
+    Infinity counts as a gap here; it is refused when the table is prepared.
+    """
+    for column in range(len(tally)):
+        own = tally[column]
+        unit, weight, gap_weight, first = own[_UNIT], own[_WEIGHT], own[_GAP_WEIGHT], own[_FIRST]
+        total, squares, low, high = own[_SUM], own[_SQUARES], own[_LOW], own[_HIGH]
+        start, stop, place, stride = 0, len(weights), column, len(tally)
+        if len(starts):
+            start, stop, place, stride = starts[column], starts[column + 1], starts[column], 1
+        for entry in range(start, stop):
+            cell, share = cells[np.uint64(place)] * unit, weights[np.uint64(entry)]
+            place += stride
+            if cell == 0 or share == 0:
+                continue
+            if not abs(cell) < np.inf:
+                gap_weight += share
+                continue
+            first = first if first != 0 else cell
+            step = cell - first
+            weight += share
+            total += share * step
+            squares += share * step * step
+            low = cell if cell < low else low
+            high = cell if cell > high else high
+        own[_WEIGHT], own[_GAP_WEIGHT], own[_FIRST] = weight, gap_weight, first
+        own[_SUM], own[_SQUARES], own[_LOW], own[_HIGH] = total, squares, low, high

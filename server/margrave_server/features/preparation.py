@@ -1,6 +1,7 @@
 """How a model turns a table into its rows. It depends on the values, never on their container."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from margrave_server.learn.arrays import Floats, Indices, Rows
 # Prepared rows are sparse if they are at least this wide, and no more of them is occupied.
 _SPARSE_WIDTH = 64
 _SPARSE_SHARE = 0.1
+_FEW_CELLS = 4096
 
 
 @dataclass(slots=True, eq=False)
@@ -69,13 +71,33 @@ class Preparation:
             return self
         return _measure(self.schema, table, weights, scale=scale, missing=self.missing)
 
+    @cached_property
+    def _plain_width(self) -> int | None:
+        """The width, if a matrix of it needs nothing but scaling."""
+        schema = self.schema
+        return (
+            None
+            if self.sparse or schema.dates or schema.number_count < self.columns
+            else self.width
+        )
+
     def apply(self, table: Table) -> Prepared:
+        cells = table.cells
+        # The commonest request is a few clean rows, and this is all that it needs.
+        if (
+            isinstance(cells, np.ndarray)
+            and cells.size <= _FEW_CELLS
+            and cells.shape[1] == self._plain_width
+            and table.names in (None, self.schema.names)
+            and not self.scaling.write(
+                np.ascontiguousarray(cells, np.float64), out := np.empty(cells.shape)
+            )
+        ):
+            return Prepared(out, 0, 0)
+
         reading = Reading(self.schema, table)
         places, gaps, unseen = self._indicators(reading) if self.schema.categories else (None, 0, 0)
-        if not self.sparse:
-            rows, counts = self._dense_rows(reading, places)
-        else:
-            rows, counts = self._sparse_rows(reading, places)
+        rows, counts = (self._sparse_rows if self.sparse else self._dense_rows)(reading, places)
         if REFUSED in counts or (self.missing == "error" and any(counts)):
             raise self._refusal(reading)
         return Prepared(rows, gaps + sum(counts), unseen)

@@ -17,7 +17,7 @@ from margrave_server.learn.arrays import Floats, Indices
 # A block stays in the cache between being converted and being used.
 _BLOCK_CELLS = 1 << 16
 # Fewer rows would not repay the Python that each separate column costs.
-_LEAST_COLUMN_ROWS = 256
+_LEAST_COLUMN_ROWS = 500
 
 
 class Reading:

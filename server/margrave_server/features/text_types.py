@@ -1,19 +1,20 @@
 """What a column of text holds, judged by its cells."""
 
-import math
 import re
 from enum import IntEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
 from margrave.spelling import fold
 from margrave_server.features.rules import Rules, plain_number
 from margrave_server.features.table import TextColumn
-from margrave_server.learn.arrays import Floats
+from margrave_server.learn.arrays import Indices
 
 # With no more different cells than this, "1", "2", "3+" are levels and not a damaged measurement.
 _MOST_LEVELS = 12
 _LEAST_LEVEL_SHARE = 0.02
+_SAMPLE = 250
 
 
 class Form(IntEnum):
@@ -57,8 +58,6 @@ _LEVEL = re.compile(r"[^\W\d_]|[+<>≤≥]")
 
 
 def form_of(text: str, rules: Rules) -> Form:
-    if (number := plain_number(text)) is not None:
-        return Form.GAP if math.isnan(number) else Form.NUMBER
     text = fold(text)
     if text in rules.gaps:
         return Form.GAP
@@ -73,17 +72,36 @@ def form_of(text: str, rules: Rules) -> Form:
     return Form.FORMATTED if _FORMATTED.fullmatch(text) else Form.WORD
 
 
-class Census:
-    """The forms of a column's texts, and how many of the rows that count have each text."""
+def plainly_words(column: TextColumn, counted: Indices, rules: Rules) -> bool:
+    """Whether samples of the rows and of the texts spare a long column its `Census`."""
+    if len(column.texts) < 4 * _SAMPLE:
+        return False
+    codes, random = column.codes[counted], np.random.default_rng(0)
+    codes = codes[codes >= 0]
+    return len(codes) > 0 and all(
+        np.mean([form_of(column.texts[code], rules) == Form.WORD for code in sample]) > 0.75
+        for sample in (
+            random.choice(pool, _SAMPLE) for pool in (codes, np.flatnonzero(np.bincount(codes)))
+        )
+    )
 
-    def __init__(self, column: TextColumn, weights: Floats, rules: Rules) -> None:
+
+class Census:
+    """The form and any value of each of a column's texts, and how many counted rows have it."""
+
+    def __init__(self, column: TextColumn, counted: Indices, rules: Rules) -> None:
         self.texts = column.texts
-        self.counts = np.bincount(column.codes[weights > 0] + 1, minlength=len(self.texts) + 1)[1:]
-        self.forms = np.array([form_of(text, rules) for text in self.texts], np.int64)
+        self.counts = np.bincount(column.codes[counted] + 1, minlength=len(self.texts) + 1)[1:]
+        self.numbers = np.array([*map(plain_number, self.texts), None], np.float64)
+        self.forms = np.full(len(self.texts), Form.NUMBER)
+        for at in np.flatnonzero(np.isnan(self.numbers[:-1])).tolist():
+            self.forms[at] = form_of(self.texts[at], rules)
+            if self.forms[at] == Form.NUMBER:
+                self.numbers[at] = rules.number(self.texts[at])
         self.present = (self.counts > 0) & (self.forms != Form.GAP)
         self.cells = int(self.counts[self.present].sum())
 
-    def other_than(self, *forms: Form) -> np.typing.NDArray[np.bool_]:
+    def other_than(self, *forms: Form) -> NDArray[np.bool_]:
         """Which of the texts that are present have another form."""
         return self.present & ~np.isin(self.forms, forms)
 
