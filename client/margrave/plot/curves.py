@@ -21,14 +21,14 @@ def draw_errors(axes: Axes, steps: Sequence[SweepStep], best_sigma: float) -> No
     _mark(axes, best_sigma, f"best σ = {best_sigma:.3g}")
     axes.set_ylim(0, max(axes.get_ylim()[1], 0.01))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    _finish(axes, "Error of the Bayes classifier")
+    _finish(axes, steps, "Error of the Bayes classifier")
 
 
 def draw_log_loss(axes: Axes, steps: Sequence[SweepStep], best_sigma: float) -> None:
     _curve(axes, steps, [step.loo_log_loss for step in steps], color=style.BLUE)
     _mark(axes, best_sigma, f"best σ = {best_sigma:.3g}")
     axes.set_ylim(bottom=0)
-    _finish(axes, "Leave-one-out log loss")
+    _finish(axes, steps, "Leave-one-out log loss")
 
 
 def draw_scores(axes: Axes, steps: Sequence[SweepStep]) -> None:
@@ -42,7 +42,7 @@ def draw_scores(axes: Axes, steps: Sequence[SweepStep]) -> None:
         axes.set_yscale("asinh", linear_width=2, subs=(1,))
         axes.yaxis.set_major_formatter(_PLAIN)
         axes.autoscale_view()
-    _finish(axes, "Log boundary score (lower is better)")
+    _finish(axes, steps, "Log boundary score (lower is better)")
 
 
 def draw_angles(axes: Axes, steps: Sequence[SweepStep]) -> None:
@@ -52,7 +52,7 @@ def draw_angles(axes: Axes, steps: Sequence[SweepStep]) -> None:
         _mark(axes, margin, f"σ = margin = {margin:.3g}")
     axes.set_ylim(0, max(axes.get_ylim()[1], 1))
     axes.yaxis.set_major_formatter("{x:g}°")
-    _finish(axes, "Angle from best to max-margin plane")
+    _finish(axes, steps, "Angle from best to max-margin plane")
 
 
 def planes_of(step: SweepStep) -> list[tuple[BoundaryScore, dict[str, Any]]]:
@@ -73,12 +73,11 @@ def _mark(axes: Axes, sigma: float, label: str) -> None:
     axes.axvline(sigma, color=style.MUTED, linewidth=0.9, linestyle=":", label=label)
 
 
-def _finish(axes: Axes, title: str) -> None:
+def _finish(axes: Axes, steps: Sequence[SweepStep], title: str) -> None:
     axes.set(title=title, xlabel="σ (falling)", xscale="log")
-    axes.autoscale(axis="x")
-    axes.invert_xaxis()
+    room = 1.1 if steps[0].sigma > steps[-1].sigma else 2
+    high, low = axes.set_xlim(steps[0].sigma * room, steps[-1].sigma / room)
     axes.xaxis.set_major_formatter(_PLAIN)
-    high, low = axes.get_xlim()
     axes.xaxis.set_minor_formatter(_PLAIN if high < 10 * low else NullFormatter())
     axes.grid(axis="y")
     axes.spines[["top", "right"]].set_visible(False)

@@ -75,9 +75,9 @@ def _draw_rows(axes: Axes, picture: Picture) -> list[Line2D]:
 
 def _draw_plane(axes: Axes, picture: Picture, plane: Hyperplane, look: dict[str, Any]) -> Line2D:
     """From edge to edge of the frame, along the axis that the line is closer to."""
-    ends = picture.corners.copy()
-    solved = int(abs(plane.w * (ends[1] - ends[0])).argmax())
-    ends[:, solved] = -(plane.b + plane.w[1 - solved] * ends[:, 1 - solved]) / plane.w[solved]
+    ends, w = picture.corners.copy(), plane.w if len(plane.w) == 2 else plane.w[picture.places]
+    solved = int(abs(w * (ends[1] - ends[0])).argmax())
+    ends[:, solved] = -(plane.b + w[1 - solved] * ends[:, 1 - solved]) / w[solved]
     return axes.plot(*ends.T, **look)[0]
 
 

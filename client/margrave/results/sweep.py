@@ -48,6 +48,7 @@ class Picture:
     """What it takes to draw a table of two numeric columns, in the input's units.
 
     Attributes:
+        places: The columns' places in a plane's `w`, where that has entries for others too.
         rows: (k, 2) the rows, or a sample of them.
         labels: (k,) their positions in `classes`.
         corners: (2, 2) the grids' lower and upper corner.
@@ -55,6 +56,7 @@ class Picture:
     """
 
     columns: tuple[str, ...]
+    places: NDArray[np.int64]
     classes: tuple[Label, ...]
     rows: NDArray[np.float64]
     labels: NDArray[np.int32]

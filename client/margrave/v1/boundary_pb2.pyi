@@ -25,7 +25,9 @@ class Hyperplane(google.protobuf.message.Message):
     """The offset."""
     @property
     def w(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """The normal; not zero. A category column takes one place for each indicator."""
+        """The normal; not zero. A category column takes one place for each indicator. A column that is
+        left out has a zero, which a request may omit.
+        """
 
     def __init__(
         self,
@@ -197,6 +199,7 @@ class Picture(google.protobuf.message.Message):
     LABELS_FIELD_NUMBER: builtins.int
     CORNERS_FIELD_NUMBER: builtins.int
     REGIONS_FIELD_NUMBER: builtins.int
+    PLACES_FIELD_NUMBER: builtins.int
     @property
     def columns(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The columns' names."""
@@ -221,6 +224,10 @@ class Picture(google.protobuf.message.Message):
     def regions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BayesRegions]:
         """The Bayes regions at up to four of the widths, largest first."""
 
+    @property
+    def places(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The two columns' places in a hyperplane's `w`, where that has entries for others too."""
+
     def __init__(
         self,
         *,
@@ -230,9 +237,10 @@ class Picture(google.protobuf.message.Message):
         labels: collections.abc.Iterable[builtins.int] | None = ...,
         corners: margrave.v1.table_pb2.Matrix | None = ...,
         regions: collections.abc.Iterable[global___BayesRegions] | None = ...,
+        places: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["classes", b"classes", "corners", b"corners", "rows", b"rows"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "columns", b"columns", "corners", b"corners", "labels", b"labels", "regions", b"regions", "rows", b"rows"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "columns", b"columns", "corners", b"corners", "labels", b"labels", "places", b"places", "regions", b"regions", "rows", b"rows"]) -> None: ...
 
 global___Picture = Picture
 

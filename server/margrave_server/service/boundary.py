@@ -19,15 +19,14 @@ from margrave_server.learn.boundary.projections import EPSILON
 from margrave_server.learn.boundary.score import Section
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.expansion import KernelExpansion
-from margrave_server.learn.kinds import KINDS
 from margrave_server.learn.max_margin.settings import has_feature_space
 from margrave_server.learn.work import report
 from margrave_server.service.model import Model
 from margrave_server.service.requests import BoundaryRequest
 from margrave_server.service.training_data import prepare, row_weights
 
-# Past this, the squares of distances from a plane overflow.
-_FURTHEST = 1e100
+# Much past this, the square of a length or of its inverse overflows.
+_LARGEST = 1e100
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +44,7 @@ class Scorer:
 
 
 def score_boundary(request: BoundaryRequest[Model]) -> Iterator[BoundaryScore]:
-    check_sigma(request.sigma)
+    check_scored_sigma(request.sigma)
     check_plane(request.plane, request.data)
     if isinstance(request.plane, Model):
         scorer = model_scorer(request.plane, request.data, scale=request.scale)
@@ -57,8 +56,11 @@ def score_boundary(request: BoundaryRequest[Model]) -> Iterator[BoundaryScore]:
     yield scorer.score(request.sigma)
 
 
-def check_sigma(sigma: float) -> None:
-    KINDS[Parzen.kind].check(Parzen(sigma))
+def check_scored_sigma(sigma: float) -> None:
+    if not 1 / _LARGEST <= sigma <= _LARGEST:
+        raise InvalidInput(
+            f"a boundary score needs sigma from {1 / _LARGEST:g} to {_LARGEST:g}, not {sigma:g}"
+        )
 
 
 def check_plane(plane: Model | Hyperplane, data: LabelledTable) -> None:
@@ -123,7 +125,12 @@ def plane_scorer(plane: Hyperplane, preparation: Preparation, examples: Examples
     require_two_classes(len(examples.classes))
     prepared = preparation.plane_from_input(plane)
     length = float(norm(prepared.w, check_finite=False))
-    if not (length < math.inf and abs(prepared.b) < _FURTHEST * length):
+    if not length:
+        raise InvalidInput(
+            "the hyperplane's normal is zero in every column that varies; turn `scale` off to "
+            "keep the constant ones"
+        )
+    if not (length < math.inf and abs(prepared.b) < _LARGEST * length):
         raise InvalidInput("the hyperplane is too far from the rows to score; check w and b")
     # Where the columns have a large offset, b holds the plane's place only this finely.
     rounding = 8 * EPSILON * abs(plane.b) / length

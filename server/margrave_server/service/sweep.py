@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from margrave.results.boundary import Hyperplane
 from margrave.results.sweep import Picture, SweepStep, SweepSummary
@@ -17,10 +18,11 @@ from margrave_server.learn.boundary.best_plane import (
 )
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.parzen.leave_one_out import best_sigma, default_sigmas, leave_one_out
+from margrave_server.learn.parzen.settings import check_sigma
 from margrave_server.learn.work import report
 from margrave_server.service.boundary import (
     check_plane,
-    check_sigma,
+    check_scored_sigma,
     in_input_units,
     kernel_surface,
     model_scorer,
@@ -37,6 +39,8 @@ def sweep(request: SweepRequest[Model]) -> Iterator[SweepStep | SweepSummary]:
     data, scale = request.data, request.scale
     for sigma in request.sigmas:
         check_sigma(sigma)
+        if request.planes or request.best_hyperplane:
+            check_scored_sigma(sigma)
     for plane in request.planes:
         check_plane(plane, data)
     linear = [p for p in request.planes if isinstance(p, Model) and not kernel_surface(p)]
@@ -81,26 +85,25 @@ def sweep(request: SweepRequest[Model]) -> Iterator[SweepStep | SweepSummary]:
     yield SweepSummary(chosen, preparation.warnings, drawing)
 
 
-def _columns(preparation: Preparation) -> list[tuple[str, str]]:
-    return [(one.name, one.kind) for one in preparation.describe() if one.kind != "ignored"]
+def _columns(preparation: Preparation) -> tuple[object, ...]:
+    return preparation.schema.names, preparation.schema.used.tolist()
 
 
 def _picture(
     preparation: Preparation, examples: Examples, sigmas: Sequence[float]
 ) -> Picture | None:
-    if preparation.width != 2:
-        return None
-    names = [name for name, kind in _columns(preparation) if kind != "category"]
-    if len(names) != 2:
+    schema = preparation.schema
+    if not schema.width == schema.number_count == 2:
         return None
     shown = examples.take(picture.shown_rows(examples))
-    rows = shown.rows if isinstance(shown.rows, np.ndarray) else shown.rows.toarray()
+    rows, places = csr_array(shown.rows).toarray(), schema.layout[1]
     corners = picture.frame(rows)
     return Picture(
-        columns=tuple(names if preparation.named else (f"column {name}" for name in names)),
+        columns=tuple(schema.names[at] if schema.names else f"column {at}" for at in schema.used),
+        places=places,
         classes=examples.classes,
-        rows=preparation.points_to_input(rows),
+        rows=preparation.points_to_input(rows)[:, places],
         labels=shown.labels.astype(np.int32),
-        corners=preparation.points_to_input(corners),
+        corners=preparation.points_to_input(corners)[:, places],
         regions=picture.bayes_regions(examples, corners, sigmas),
     )

@@ -8,19 +8,14 @@ import numpy as np
 from margrave.errors import NotSeparable
 from margrave.results.boundary import BoundaryScore, Hyperplane
 from margrave_server.learn.arrays import Floats
+from margrave_server.learn.boundary.descent import LEAST_GAIN, descend
 from margrave_server.learn.boundary.score import Section
-from margrave_server.learn.boundary.search import peak_locations
-from margrave_server.learn.boundary.tilts import Tilts
+from margrave_server.learn.boundary.search import likely_places
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.max_margin.linear_solver import solve_pairs
 
-_ROUNDS = 8
-_NEAR_ROWS = 96
+_ROUNDS = 4
 _MOST_ADDED_SIGMAS = 16
-# A gain in the log score that is not worth another round.
-_LEAST_GAIN = 1e-4
-# Planes keep this share of the largest margin from every row, so they separate after rounding.
-_CLEARANCE = 1e-4
 
 
 def max_margin_section(examples: Examples) -> Section:
@@ -57,44 +52,36 @@ def best_planes(
 ) -> Iterator[tuple[BoundaryScore, BoundaryScore]]:
     """At each σ, the max-margin plane's score and the least that was found.
 
-    The problem is not convex. It is solved downhill of the max-margin plane and of the best plane
-    at the σ before.
+    The problem is not convex. It is solved downhill of the max-margin plane, or of the best plane
+    at the σ before if that scores lower.
     """
-    earlier = max_margin
+    section = max_margin
     for sigma in sigmas:
-        reference = max_margin.score(sigma)
-        results = [_descend(max_margin, reference, max_margin.margin)]
-        if earlier is not max_margin:
-            results.append(_descend(earlier, earlier.score(sigma), max_margin.margin))
-        earlier, best = min(results, key=lambda result: result[1].log_score)
+        best = reference = max_margin.score(sigma)
+        if section is not max_margin:
+            best = section.score(sigma)
+        if reference.log_score <= best.log_score:
+            section, best = max_margin, reference
+        section, best = _improve(section, best, max_margin.margin)
         yield reference, best
 
 
-def _descend(
+def _improve(
     section: Section, score: BoundaryScore, widest_margin: float
 ) -> tuple[Section, BoundaryScore]:
-    """An exchange method: lower the known peaks, then look for one that has risen above them."""
+    """Descend, then search the plane that is reached for a peak that the descent did not see."""
     if score.point is None:
         return section, score
-    peaks = peak_locations(section.mixture(score.sigma))
-    guards = np.argsort(abs(section.heights))[:_NEAR_ROWS]
-    # Moving the plane by this much changes the log score by about 1.
-    unit = min(score.sigma**2 / widest_margin, widest_margin)
-    clearance = _CLEARANCE * widest_margin
+    probes = np.vstack([score.point, likely_places(section.mixture(score.sigma))])
     for _ in range(_ROUNDS):
-        tilts = Tilts(section, score.sigma, peaks, guards, unit=unit, clearance=clearance)
-        plane, moved_peaks, promised = tilts.lowest()
-        if not promised < score.log_score - _LEAST_GAIN:
+        plane, seen = descend(section, score.sigma, widest_margin, probes)
+        if not seen < score.log_score - LEAST_GAIN:
             break
         trial = Section.by_plane(section.examples, plane)
-        clearances = trial.heights * np.sign(section.heights)
-        if clearances.min() < clearance / 2:
-            guards = np.union1d(guards, np.argsort(clearances)[:_NEAR_ROWS])
-            continue
         trial_score = trial.score(score.sigma)
         if trial_score.log_score < score.log_score:
-            section, score, peaks = trial, trial_score, moved_peaks
-        if trial_score.point is None or trial_score.log_score < promised + _LEAST_GAIN:
+            section, score = trial, trial_score
+        if trial_score.point is None or trial_score.log_score < seen + 10 * LEAST_GAIN:
             break
-        peaks = np.vstack([peaks, trial_score.point])
+        probes = np.vstack([trial_score.point, probes])
     return section, score

@@ -48,13 +48,15 @@ def climb(
     return points, values
 
 
-def distinct(mixture: Mixture, points: Floats, values: Floats, most: int) -> Indices:
-    """The positions of the highest points, leaving out any that is close to a higher one."""
+def distinct(
+    mixture: Mixture, points: Floats, values: Floats, most: int, apart: float = 0.2
+) -> Indices:
+    """The positions of the highest points, leaving out any within `apart` × σ of a higher one."""
     order = np.argsort(-values, kind="stable")
     left, right = mixture.projections.factors(points[order] / mixture.sigma)
     products = left @ right.T
     squares = products.diagonal()
-    return order[spaced(squares[:, None] + squares - 2 * products < 0.2**2, most)]
+    return order[spaced(squares[:, None] + squares - 2 * products < apart**2, most)]
 
 
 def spaced(close: np.typing.NDArray[np.bool_], most: int) -> list[int]:

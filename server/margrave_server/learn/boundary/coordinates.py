@@ -10,6 +10,8 @@ from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.sums import kernel_sum
 
 _SMALL_MATRIX = 2**18
+# Fewer pairs than this do not repay laying the rows out for the compiled sum.
+_FEW_PAIRS = 2**16
 
 
 def project(rows: Rows, normal: Floats, offset: float, centre: int = 0) -> Projections:
@@ -88,6 +90,8 @@ class DenseProjections(Projections):
     def gaussian_sums(
         self, queries: Indices, centres: Indices, coefficients: Floats, sigma: float
     ) -> Floats:
+        if len(queries) * len(centres) <= _FEW_PAIRS:
+            return super().gaussian_sums(queries, centres, coefficients, sigma)
         kernel = Kernel("rbf", gamma=0.5 / sigma**2)
         return kernel_sum(kernel, self._offsets[queries], self._offsets[centres], coefficients)
 

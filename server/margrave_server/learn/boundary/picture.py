@@ -13,8 +13,8 @@ from margrave_server.learn.parzen.fit import fit
 _PANELS, _SIDE = 4, 96
 _MOST_ROWS = 1500
 _BORDER = 0.08
-# Log odds past this draw the same boundary, and larger ones need not fit in single precision.
-_LARGEST_LEAD = 1e30
+# Keeps the leads finite in single precision, however small σ is.
+_LEAST_LOG = -1e30
 
 
 def shown_rows(examples: Examples) -> Indices:
@@ -37,14 +37,11 @@ def bayes_regions(
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     regions = []
     for sigma in sigmas:
-        answers = fit(Parzen(sigma), examples).classifier.predict(grid, Output.DECISIONS)
-        assert answers.decisions is not None
-        if answers.decisions.ndim == 1:
-            leads = abs(answers.decisions)
-        else:
-            second, first = np.partition(answers.decisions, -2, axis=1)[:, -2:].T
-            leads = first - second
-        leads = np.minimum(leads, _LARGEST_LEAD).astype(np.float32)
+        answers = fit(Parzen(sigma), examples).classifier.predict(grid, Output.LOG_DENSITIES)
+        assert answers.log_densities is not None
+        logs = np.maximum(answers.log_densities + np.log(examples.class_totals()), _LEAST_LOG)
+        second, first = np.partition(logs, -2, axis=1)[:, -2:].T
+        leads = (first - second).astype(np.float32)
         regions.append(BayesRegions(sigma, answers.labels.astype(np.int32), leads))
     return tuple(regions)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.boundary.bounds import Crowding, upper_bound
 from margrave_server.learn.boundary.climb import climb, distinct, spaced
 from margrave_server.learn.boundary.mixture import Mixture
+from margrave_server.learn.boundary.projections import EPSILON
 
 # In units of σ: a mixture wider than the first loses digits to inner products, and Gaussians
 # further apart than the second add less than exp(−72) of their height to each other's peaks.
@@ -32,31 +34,42 @@ class Peak:
 
 def highest_peak(mixture: Mixture) -> Peak:
     """The mixture's rows are in falling order of absolute weight."""
-    value, point, bound = -math.inf, None, 0.0
-    pending = [(mixture.mass, np.arange(len(mixture)))]
+    best, bound = Peak(-math.inf, None, -math.inf), -math.inf
     heights = abs(mixture.weights)
+    pending = [(mixture.mass, np.arange(len(mixture)))]
     while pending:
         mass, rows = pending.pop()
-        if mass <= math.exp(value):
+        if math.log(mass) <= best.value:
             continue
         cluster = mixture if len(rows) == len(mixture) else mixture.take(rows)
         if parts := [rows[part] for part in _separate(cluster)]:
-            pending += sorted(((heights[part].sum(), part) for part in parts), key=lambda p: p[0])
+            pending += sorted(((heights[part].sum(), part) for part in parts), key=itemgetter(0))
             continue
-        crowding = Crowding.of(cluster, _sample_size(cluster))
-        points, values = _local_peaks(cluster, crowding)
-        bound = max(bound, upper_bound(cluster, crowding, math.exp(values[0])))
-        if values[0] > value:
-            chart = cluster.projections.chart
-            value, point = float(values[0]), chart.to_columns(points[0]) if chart else None
-    return Peak(value, point, max(math.log(bound), value))
+        peak = _cluster_peak(cluster)
+        best, bound = max(best, peak, key=attrgetter("value")), max(bound, peak.bound)
+    # Pruned rows and far clusters together add less than this share of the mass.
+    bound = math.log(math.exp(bound) + 4 * EPSILON * mixture.mass)
+    return Peak(best.value, best.point, max(bound, best.value))
 
 
-def peak_locations(mixture: Mixture) -> Floats:
-    """(s, d) the distinct peaks that climbing finds, in the rows' coordinates."""
-    points, _ = _local_peaks(mixture, Crowding.of(mixture, _sample_size(mixture)))
+def _cluster_peak(mixture: Mixture) -> Peak:
+    space = mixture.projections
+    if len(mixture) == 1:
+        point, value, bound = space.pick(np.arange(1))[0], math.log(mixture.mass), mixture.mass
+    else:
+        crowding = Crowding.of(mixture, _sample_size(mixture))
+        points, values = _local_peaks(mixture, crowding)
+        point, value = points[0], min(float(values[0]), math.log(mixture.mass))
+        bound = upper_bound(mixture, crowding, math.exp(value))
+    return Peak(value, space.chart.to_columns(point) if space.chart else None, math.log(bound))
+
+
+def likely_places(mixture: Mixture) -> Floats:
+    """(s, d) distinct points near which the peaks should be, in the rows' columns."""
     assert mixture.projections.chart
-    return mixture.projections.chart.to_columns(points)
+    starts = _starts(mixture, _seeds(mixture, Crowding.of(mixture, _sample_size(mixture))))
+    apart = distinct(mixture, starts, mixture.evaluate(starts)[0], len(starts), apart=0.4)
+    return mixture.projections.chart.to_columns(starts[apart])
 
 
 def _local_peaks(mixture: Mixture, crowding: Crowding) -> tuple[Floats, Floats]:
