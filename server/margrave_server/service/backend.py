@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from margrave.specs import MaxMargin
 from margrave_server.learn.compiled import compile_all
 from margrave_server.learn.kinds import KINDS
 from margrave_server.service.catalog import Catalog
@@ -15,7 +16,8 @@ from margrave_server.workers.cluster import Cluster
 from margrave_server.workers.messages import Setup
 from margrave_server.workers.pool import Pool
 
-_JOB_MODULES = (
+_DEFAULT_FIT_MODULES = ("margrave_server.service.train", KINDS[MaxMargin.kind].fit_module)
+JOB_MODULES = (
     *(kind.fit_module for kind in KINDS.values()),
     *(f"margrave_server.service.{job}" for job in ("train", "evaluate", "boundary", "sweep")),
 )
@@ -41,7 +43,7 @@ class Backend:
     ) -> AsyncIterator["Backend"]:
         """With `warm`, everything that a prediction needs is compiled before this returns."""
         catalog = Catalog(Store(store), limits, cache_bytes)
-        setup = Setup(_JOB_MODULES, warm, cluster)
+        setup = Setup(JOB_MODULES if warm else _DEFAULT_FIT_MODULES, warm, cluster)
         pool = Pool(setup, size=workers, queue=limits.queue, job_seconds=limits.job_seconds)
         polling = asyncio.create_task(catalog.histories.poll(refresh_seconds))
         try:
