@@ -1,7 +1,7 @@
 """Compiled loops with fixed signatures, so that all compiling can be done before any request."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, wraps
+from functools import cached_property
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -12,7 +12,7 @@ R = TypeVar("R")
 # Enough freedom to vectorise sums, without fast-math's assumption that nothing is infinite.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
-_loaders: list[tuple[Callable[[], object], bool]] = []
+_loops: list[tuple["_Loop", bool]] = []
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:
@@ -25,34 +25,45 @@ def writes(dtype: Any, dimensions: int = 1) -> Any:
     return numba.types.Array(dtype, dimensions, "C")
 
 
+class _Loop:
+    """Compiled when Python first calls it, or when a compiled loop that calls it is compiled."""
+
+    def __init__(self, function: Callable[..., Any], signatures: Any, exact: bool) -> None:
+        self._function, self._signatures, self._exact = function, signatures, exact
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        jit = numba.njit(
+            [tuple(signature) for signature in self._signatures],
+            cache=True,
+            nogil=True,
+            error_model="numpy",
+            fastmath=False if self._exact else _FAST_MATH,
+            _nrt=False,
+        )
+        return jit(self._function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba.typeof(self.dispatcher)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.dispatcher(*arguments)
+
+
 def compiled(
     *signatures: Sequence[Any], serving: bool = False, exact: bool = False
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Compile a loop that Python calls, on first use, for these argument types and no others.
+    """Compile a loop on first use, for these argument types and no others.
 
     The loop releases the GIL. It counts no references to arrays, so it cannot allocate one.
     `serving` marks one that predictions need, and `exact` keeps the arithmetic in the order written.
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        @cache
-        def load() -> Callable[P, R]:
-            jit = numba.njit(
-                [tuple(signature) for signature in signatures],
-                cache=True,
-                nogil=True,
-                _nrt=False,
-                error_model="numpy",
-                fastmath=False if exact else _FAST_MATH,
-            )
-            return cast(Callable[P, R], jit(function))
-
-        @wraps(function)
-        def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            return load()(*args, **kwargs)
-
-        _loaders.append((load, serving))
-        return call
+        loop = _Loop(function, signatures, exact)
+        _loops.append((loop, serving))
+        return cast(Callable[P, R], loop)
 
     return decorate
 
@@ -72,6 +83,6 @@ def subroutine(function: Callable[P, R]) -> Callable[P, R]:
 
 def compile_all(*, serving_only: bool) -> None:
     """Compile, or load from the cache, every loop that has been imported."""
-    for load, serving in _loaders:
+    for loop, serving in _loops:
         if serving or not serving_only:
-            load()
+            _ = loop.dispatcher

@@ -88,7 +88,9 @@ class Tiling:
         everyone, scratch = np.arange(queries.shape[0]), Scratch.sized_for(asked)
         lanes = lane_count(dtype)
         columns = max(-(-len(everyone) // lanes), 1) * lanes
-        height = max(_TILE_BYTES // (columns * centres.values.itemsize), 4 * loops.STRIP)
+        height = (
+            max(_TILE_BYTES // (columns * centres.values.itemsize * loops.STRIP), 4) * loops.STRIP
+        )
         tile = aligned_empty(min(height, len(self.everyone)) * columns, dtype).reshape(-1, columns)
         for first in range(0, len(self.everyone), height):
             checkpoint()

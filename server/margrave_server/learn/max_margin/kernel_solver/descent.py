@@ -7,14 +7,12 @@ import numpy as np
 
 from margrave_server.learn.arrays import Floats
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
-from margrave_server.learn.max_margin.kernel_solver.dual import Dual
+from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS, Dual
 from margrave_server.learn.max_margin.kernel_solver.pivoting import optimise_by_pivots
 from margrave_server.learn.max_margin.kernel_solver.selection import unsettled, working_set
 from margrave_server.learn.max_margin.kernel_solver.smo import optimise_pairs
 
 P = dict(fresh=6.0, cfresh=6.0, keep=1024, pkeep=1024, inner=0.1, whole=512, steps=0.25, trace=0)
-# Σ|β| k(x, x) at which float64's rounding of a decision reaches a few thousandths.
-MOST_MASS = 1e13
 _MOST_FRESH = 1024
 # Rows are set aside once fewer than this share of them are unsettled.
 _SHRINK_AT = 0.8
@@ -106,9 +104,7 @@ class Descent:
         before = part.coefficients.copy()
         gram = self._matrix.gram(part.places, self.dtype)
         bounds = part.lower, part.upper
-        # Pivoting would have finished in the time of this many steps.
-        most_steps = 2000 + int(P["steps"] * len(part) ** 2)
-        if not optimise_pairs(gram, part.gradient, part.coefficients, *bounds, goal, most_steps):
+        if not optimise_pairs(gram, part.gradient, part.coefficients, *bounds, goal):
             if self.dtype == np.float32:
                 self.dtype = np.float64
             else:

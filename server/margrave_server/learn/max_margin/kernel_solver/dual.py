@@ -1,18 +1,27 @@
-"""The dual problem of one pair of classes.
+"""The dual problem of one pair of classes: where a solve starts, and how its end is judged.
 
 In coefficients β = label × multiplier: maximise y·β − ½ βᵀKβ, with Σβ = 0 and each β within its
 bounds. The gradient is g = y − Kβ. At the optimum no coefficient that can rise has a larger
 gradient than one that can fall, and the largest such excess is the violation.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numba import float64
 from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.compiled import compiled, reads
+from margrave_server.learn.compiled import compiled, reads, writes
+from margrave_server.learn.max_margin.solution import PairSolution
+
+# Σ|β| k(x, x) at which float64's rounding of a decision reaches a few thousandths.
+MOST_MASS = 1e13
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+# The duality gap may be this many times the tolerance, as a share of the objective.
+_GAP_ALLOWANCE = 10
 
 
 @dataclass(slots=True, eq=False)
@@ -41,18 +50,42 @@ class Dual:
         return (self.lower < self.coefficients) & (self.coefficients < self.upper)
 
     def extremes(self) -> tuple[float, float]:
-        """The largest gradient that can rise, and the least that can fall."""
-        return _extremes(self.gradient, self.coefficients, self.lower, self.upper)
+        return extremes(self.gradient, self.coefficients, self.lower, self.upper)
 
-    def bias(self) -> float:
-        free = self.gradient[self.free()]
-        return float(free.mean()) if len(free) else sum(self.extremes()) / 2
+
+class Verdict(NamedTuple):
+    """How good some coefficients are.
+
+    Attributes:
+        mass: Σ|β| k(x, x).
+        noise: About how much float64 rounds a gradient.
+        goal: The violation to aim for next; zero when the tolerance is met, for the gap too.
+    """
+
+    bias: float
+    norm_squared: float
+    objective: float
+    duality_gap: float
+    violation: float
+    mass: float
+    noise: float
+    goal: float
+
+
+def solution_of(
+    verdict: Sequence[float], support: Indices, dual_coef: Floats, rounds: int
+) -> PairSolution:
+    bias, norm_squared, objective, gap, violation = verdict[:5]
+    return PairSolution(
+        support, dual_coef, bias, norm_squared, objective, gap, violation, rounds, "working-set SMO"
+    )
 
 
 @compiled([reads(float64)] * 4)
-def _extremes(
+def extremes(
     gradient: Floats, coefficients: Floats, lower: Floats, upper: Floats
 ) -> tuple[float, float]:
+    """The largest gradient that can rise, and the least that can fall."""
     top, bottom = -np.inf, np.inf
     for k in range(len(gradient)):
         slope = gradient[k]
@@ -61,3 +94,55 @@ def _extremes(
         top = rising if rising > top else top
         bottom = falling if falling < bottom else bottom
     return top, bottom
+
+
+@compiled([writes(float64), reads(float64), float64], exact=True)
+def rescale(coefficients: Floats, bounds: Floats, norm_squared: float) -> None:
+    """Turn an earlier solution into its best multiple within new bounds."""
+    total, most = 0.0, np.inf
+    for k in range(len(bounds)):
+        if coefficients[k]:
+            total += abs(coefficients[k])
+            most = min(most, bounds[k] / abs(coefficients[k]))
+    times = min(most, total / norm_squared if norm_squared > 0 else 1.0)
+    for k in range(len(bounds)):
+        coefficients[k] *= times
+        if abs(coefficients[k]) > bounds[k] * (1 - _ROUNDING):
+            coefficients[k] = bounds[k] if coefficients[k] > 0 else -bounds[k]
+
+
+@compiled([*[reads(float64)] * 6, float64], exact=True)
+def judge(
+    gradient: Floats,
+    coefficients: Floats,
+    lower: Floats,
+    upper: Floats,
+    bounds: Floats,
+    sizes: Floats,
+    tol: float,
+) -> tuple[float, ...]:
+    """The fields of a `Verdict`. `bounds` price the hinge losses, and `sizes` are |k(x, x)|."""
+    top, bottom = extremes(gradient, coefficients, lower, upper)
+    free = free_sum = total = mass = norm_squared = 0.0
+    for k in range(len(gradient)):
+        total += abs(coefficients[k])
+        mass += abs(coefficients[k]) * sizes[k]
+        norm_squared += abs(coefficients[k]) - coefficients[k] * gradient[k]
+        if lower[k] < coefficients[k] < upper[k]:
+            free, free_sum = free + 1, free_sum + gradient[k]
+    bias = free_sum / free if free else (top + bottom) / 2
+    noise, objective = _ROUNDING * (1 + mass), norm_squared / 2
+    for k in range(len(gradient)):
+        # 1 − y f(x). A shortfall within rounding is none, however large C is.
+        shortfall = gradient[k] - bias if upper[k] > 0 else bias - gradient[k]
+        if shortfall > noise and bounds[k] < np.inf:
+            objective += bounds[k] * shortfall
+    violation, gap = max(top - bottom, 0.0), abs(objective - (total - norm_squared / 2))
+    excess = gap / (_GAP_ALLOWANCE * tol * abs(objective))
+    if not (violation <= tol and mass <= MOST_MASS):
+        goal = tol
+    elif excess > 1 and violation > noise:
+        goal = max(violation / excess, noise) / 2
+    else:
+        goal = 0.0
+    return bias, norm_squared, objective, gap, violation, mass, noise, goal

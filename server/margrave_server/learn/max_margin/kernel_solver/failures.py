@@ -8,6 +8,7 @@ from margrave_server.learn.arrays import Indices
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin.kernel_solver.binary import Unsolved
+from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS
 
 _NAMED_ROWS = 8
 # A row with less than this share of the largest coefficient is no part of a certificate.
@@ -45,15 +46,15 @@ def explain(
         "precomputed": "smaller kernel values",
     }.get(kernel.name, "scale=True")
     remedy = f"Use a {'finite' if hard else 'smaller'} C, or {rescale}."
-    sizes = np.abs(failure.coefficients)
-    if not failure.diverged:
-        if failure.tol < failure.noise:
-            remedy = f"Rounding alone is about {failure.noise:.1g}, so use a larger tol. {remedy}"
+    sizes, verdict = np.abs(failure.coefficients), failure.verdict
+    if verdict.mass <= MOST_MASS:
+        if failure.tol < verdict.noise:
+            remedy = f"Rounding alone is about {verdict.noise:.1g}, so use a larger tol. {remedy}"
         return NotConverged(
-            f"The fit of {classes} stopped improving at a violation of {failure.violation:.2g}, "
+            f"The fit of {classes} stopped improving at a violation of {verdict.violation:.2g}, "
             f"above the tolerance of {failure.tol:.2g}: the problem is too ill-conditioned. {remedy}"
         )
-    if failure.norm_squared < -100 * failure.noise * sizes.sum():
+    if verdict.norm_squared < -100 * verdict.noise * sizes.sum():
         return NotConverged(
             f"The fit of {classes} has no optimum within reach, because the kernel matrix is not "
             f"positive semi-definite. Use a {'finite' if hard else 'smaller'} C, or another kernel."

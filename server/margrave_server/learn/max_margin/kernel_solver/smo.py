@@ -23,10 +23,14 @@ from margrave_server.learn.kernels.lanes import (
 )
 from margrave_server.learn.work import checkpoint
 
+# The share of a goal that steps aim for, so that rounding seldom carries the result back over it.
+AIM = 0.9
 # The rows of the loop's state. A bar is −∞ for a coefficient that cannot move that way, else 0.
-_GRADIENT, _RISE_BAR, _FALL_BAR, _DIAGONAL, _SCORE = range(5)
+STATE_ROWS = 5
+_GRADIENT, _RISE_BAR, _FALL_BAR, _DIAGONAL, _SCORE = range(STATE_ROWS)
 # Steps times rows between checkpoints.
 _BATCH_WORK = 1 << 26
+STATS = [0]
 
 
 def optimise_pairs(
@@ -36,36 +40,35 @@ def optimise_pairs(
     lower: Floats,
     upper: Floats,
     goal: float,
-    most_steps: int,
 ) -> bool:
     """Move `coefficients` until the violation is at most `goal`; False if the steps run out.
 
     `gram` has finite spare columns up to a whole number of vectors, and sets the precision.
     """
-    state = aligned_empty(5 * gram.shape[1], gram.dtype).reshape(5, -1)
-    limits = np.finfo(gram.dtype)
-    resolution, least = 2 * float(limits.eps), float(limits.tiny) ** 0.5
-    batch = min(most_steps, _BATCH_WORK // len(gradient))
-    for _ in range(most_steps // batch):
-        steps = _take_steps(
-            gram, gradient, coefficients, lower, upper, state, goal, resolution, least, batch
-        )
-        STATS[0] += steps
-        if steps < batch:
+    count, width = gram.shape
+    state, budget = aligned_empty(STATE_ROWS * width, gram.dtype), step_budget(count)
+    batch = min(budget, _BATCH_WORK // count)
+    for _ in range(budget // batch):
+        if take_steps(
+            gram.ravel(), width, gradient, coefficients, lower, upper, state, goal, batch
+        ):
             return True
         checkpoint()
-        gradient = state[_GRADIENT, : len(gradient)].astype(np.float64)
+        gradient = state[:count].astype(np.float64)
     return False
 
 
-STATS = [0]
+@compiled([int64])
+def step_budget(count: int) -> int:
+    """In the time of this many steps, pivoting would have finished."""
+    return 2000 + count * count // 4
 
 
 @subroutine
-def _best_scored(state: Any, best: Any) -> int:
-    lanes, size = width_of(state), state.shape[1]
-    for start in range(0, size, lanes):
-        lane: int = first_at_least(load(state, _SCORE * size + start), best)
+def _best_scored(state: Any, width: int, best: Any) -> int:
+    lanes: int = width_of(state)
+    for start in range(0, width, lanes):
+        lane: int = first_at_least(load(state, _SCORE * width + start), best)
         if lane < lanes:
             return start + lane
     return 0
@@ -74,72 +77,77 @@ def _best_scored(state: Any, best: Any) -> int:
 @compiled(
     *(
         [
-            reads(real, 2),
+            reads(real),
+            int64,
             reads(float64),
             writes(float64),
-            *[reads(float64)] * 2,
-            writes(real, 2),
-            *[float64] * 3,
+            reads(float64),
+            reads(float64),
+            writes(real),
+            float64,
             int64,
         ]
         for real in (float32, float64)
     ),
     exact=True,
 )
-def _take_steps(
+def take_steps(
     gram: NDArray[Any],
+    width: int,
     gradient: Floats,
     coefficients: Floats,
     lower: Floats,
     upper: Floats,
     state: NDArray[Any],
     goal: float,
-    resolution: float,
-    least_curvature: float,
     most_steps: int,
-) -> int:
-    lanes, size = width_of(state), state.shape[1]
-    for k in range(size):
+) -> bool:
+    """`gram` and `state` are flat, with rows of `width`. The new gradient is left in `state`."""
+    lanes, limits = width_of(state), np.finfo(state.dtype)
+    slopes, diagonal, scores = _GRADIENT * width, _DIAGONAL * width, _SCORE * width
+    rise_bars, fall_bars = _RISE_BAR * width, _FALL_BAR * width
+    for k in range(width):
         real = k < len(gradient)
-        state[_GRADIENT, k] = gradient[k] if real else 0.0
-        state[_DIAGONAL, k] = gram[k, k] if real else 0.0
-        state[_RISE_BAR, k] = 0.0 if real and coefficients[k] < upper[k] else -np.inf
-        state[_FALL_BAR, k] = 0.0 if real and coefficients[k] > lower[k] else -np.inf
+        state[slopes + k] = gradient[k] if real else 0.0
+        state[diagonal + k] = gram[k * width + k] if real else 0.0
+        state[rise_bars + k] = 0.0 if real and coefficients[k] < upper[k] else -np.inf
+        state[fall_bars + k] = 0.0 if real and coefficients[k] > lower[k] else -np.inf
     i = j = 0
-    step = 0.0
+    step, least_curvature = 0.0, np.sqrt(limits.tiny)
     for steps in range(most_steps + 1):
         tops = filled(state, -np.inf)
-        for k in range(0, size, lanes):
-            change = load(gram, j * size + k) - load(gram, i * size + k)
-            slope = load(state, _GRADIENT * size + k) + change * step
-            store(state, _GRADIENT * size + k, slope)
-            score = slope + load(state, _RISE_BAR * size + k)
-            store(state, _SCORE * size + k, score)
+        for k in range(0, width, lanes):
+            change = load(gram, j * width + k) - load(gram, i * width + k)
+            slope = load(state, slopes + k) + change * step
+            store(state, slopes + k, slope)
+            score = slope + load(state, rise_bars + k)
+            store(state, scores + k, score)
             tops = larger(score, tops)
         top = largest(tops)
-        i = _best_scored(state, top)
+        i = _best_scored(state, width, top)
 
-        own = state[_DIAGONAL, i]
-        floor = resolution * abs(own) + least_curvature
+        own = state[diagonal + i]
+        floor = 2 * limits.eps * abs(own) + least_curvature
         gaps = gains = filled(state, 0)
-        for k in range(0, size, lanes):
-            gap = load(state, _FALL_BAR * size + k) + top - load(state, _GRADIENT * size + k)
-            gap = larger(gap, 0)
-            bend = load(state, _DIAGONAL * size + k) + own - load(gram, i * size + k) * 2
+        for k in range(0, width, lanes):
+            gap = larger(load(state, fall_bars + k) + top - load(state, slopes + k), 0)
+            bend = load(state, diagonal + k) + own - load(gram, i * width + k) * 2
             gain = gap * gap / larger(bend, floor)
-            store(state, _SCORE * size + k, gain)
+            store(state, scores + k, gain)
             gaps, gains = larger(gap, gaps), larger(gain, gains)
         best_gain = largest(gains)
-        if largest(gaps) <= goal or not best_gain > 0 or steps == most_steps:
-            return steps
-        j = _best_scored(state, best_gain)
+        if largest(gaps) <= goal or not best_gain > 0:
+            return True
+        if steps == most_steps:
+            break
+        j = _best_scored(state, width, best_gain)
 
-        curvature = max(own + state[_DIAGONAL, j] - 2.0 * gram[i, j], floor)
+        curvature = max(own + state[diagonal + j] - 2.0 * gram[i * width + j], floor)
         rise, fall = upper[i] - coefficients[i], coefficients[j] - lower[j]
-        step = min((top - state[_GRADIENT, j]) / curvature, rise, fall)
+        step = min((top - state[slopes + j]) / curvature, rise, fall)
         coefficients[i] = upper[i] if step == rise else min(coefficients[i] + step, upper[i])
         coefficients[j] = lower[j] if step == fall else max(coefficients[j] - step, lower[j])
         for k in (i, j):
-            state[_RISE_BAR, k] = 0.0 if coefficients[k] < upper[k] else -np.inf
-            state[_FALL_BAR, k] = 0.0 if coefficients[k] > lower[k] else -np.inf
-    return most_steps
+            state[rise_bars + k] = 0.0 if coefficients[k] < upper[k] else -np.inf
+            state[fall_bars + k] = 0.0 if coefficients[k] > lower[k] else -np.inf
+    return False
