@@ -1,0 +1,217 @@
+"""Serving a scaled RBF model: Margrave through its SDK, beside MLServer and a bare gRPC echo.
+
+MLServer needs an environment of its own, with this one's release of scikit-learn:
+
+    uv venv --python 3.11 peer
+    uv pip install -p peer mlserver==1.7.1 mlserver-sklearn==1.7.1 uvloop==0.21.0 protobuf==6.33.6
+    python -m benchmarks.serving DATA --mlserver peer/bin/mlserver
+"""
+
+import asyncio
+import itertools
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import grpc
+import numpy as np
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from sklearn.datasets import load_breast_cancer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import margrave as mg
+from benchmarks import serving_peers as servers
+from benchmarks.common import load, parser, print_header, print_row
+from margrave.v1 import classifier_pb2, inference_pb2
+from margrave.v1.classifier_pb2_grpc import ClassifierStub
+from margrave.wire.arrays import write_matrix
+
+IN_FLIGHT, BATCH_ROWS, ROUNDS = 16, 10_000, 3
+Predict = Callable[[Any], Any]
+
+
+def infer_request(rows: Any) -> bytes:
+    tensor = inference_pb2.InferTensor(name="input", datatype="FP64", shape=rows.shape)
+    return inference_pb2.ModelInferRequest(
+        model_name="model", inputs=[tensor], raw_input_contents=[rows.tobytes()]
+    ).SerializeToString()
+
+
+def infer(channel: Any) -> Predict:
+    """Thinner than any real client of MLServer's. It blocks or not as the channel does."""
+    path = "/inference.GRPCInferenceService/ModelInfer"
+    return channel.unary_unary(path, infer_request, inference_pb2.ModelInferResponse.FromString)
+
+
+def echo(channel: Any) -> Predict:
+    return channel.unary_unary("/Echo/One", np.ndarray.tobytes)
+
+
+def dial(address: str) -> grpc.Channel:
+    return grpc.insecure_channel(address, servers.CHANNEL_OPTIONS)
+
+
+def for_a_while(rows: Any, seconds: float) -> Iterator[Any]:
+    """Single rows, over and over, until the time is up."""
+    end = time.perf_counter() + seconds
+    singles = itertools.cycle(rows[:, None])
+    return itertools.takewhile(lambda _: time.perf_counter() < end, singles)
+
+
+def latencies(predict: Predict, inputs: Iterable[Any]) -> list[float]:
+    """Each call's milliseconds."""
+    times = []
+    for rows in inputs:
+        start = time.perf_counter()
+        predict(rows)
+        times.append(1000 * (time.perf_counter() - start))
+    return times
+
+
+def rate(answers: Iterable[Any]) -> float:
+    start = time.perf_counter()
+    return sum(1 for _ in answers) / (time.perf_counter() - start)
+
+
+async def concurrent_rate(
+    predict: Callable[[Any], Awaitable[Any]], X: Any, seconds: float
+) -> float:
+    await predict(X[:1])
+    start, rows = time.perf_counter(), for_a_while(X, seconds)
+
+    async def caller() -> int:
+        return len([await predict(row) for row in rows])
+
+    return sum(await asyncio.gather(*(caller() for _ in range(IN_FLIGHT)))) / (
+        time.perf_counter() - start
+    )
+
+
+async def sdk_rate(address: str, X: Any, seconds: float) -> float:
+    async with mg.aio.connect(address) as client:
+        return await concurrent_rate((await client.model("model")).predict, X, seconds)
+
+
+async def peer_rate(
+    address: str, method: Callable[[Any], Predict], X: Any, seconds: float
+) -> float:
+    async with grpc.aio.insecure_channel(address, servers.CHANNEL_OPTIONS) as channel:
+        return await concurrent_rate(method(channel), X, seconds)
+
+
+def start_seconds(server: AbstractContextManager[str], X: Any) -> float:
+    """From starting the process to its first prediction, over the protocol that both speak."""
+    start = time.perf_counter()
+    with server as address, dial(address) as channel:
+        while True:
+            with suppress(grpc.RpcError):
+                infer(channel)(X[:1])
+                return time.perf_counter() - start
+            time.sleep(0.01)
+
+
+def during_fit(address: str, predict: Predict, X: Any, seconds: float) -> tuple[list[float], ...]:
+    """The latencies of predictions and of health checks while random labels are being fitted."""
+    random = np.random.default_rng(0)
+    request = classifier_pb2.FitRequest(header={"name": "large"}, end=True)
+    write_matrix(request.chunk.table.dense, random.normal(size=(200_000, 20)))
+    request.chunk.labels.integers.extend(random.integers(2, size=200_000).tolist())
+    with dial(address) as channel:
+        fit = ClassifierStub(channel).Fit(iter([request]))
+        next(event for event in fit if event.progress.HasField("fraction"))
+        times = latencies(predict, for_a_while(X, seconds))
+        check = health_pb2_grpc.HealthStub(channel).Check
+        checks = latencies(check, [health_pb2.HealthCheckRequest()] * 200)
+        if not fit.cancel():
+            raise RuntimeError("the large fit ended before the measurement did")
+    return times, checks
+
+
+def compare(X: Any, y: Any, mlserver: Path, seconds: float) -> None:
+    pipeline = make_pipeline(StandardScaler(), SVC()).fit(X, y)
+    batch = np.resize(X, (BATCH_ROWS, X.shape[1]))
+    with tempfile.TemporaryDirectory() as store:
+        with ExitStack() as stack:
+            ours = stack.enter_context(servers.margrave(store))
+            client = stack.enter_context(mg.connect(ours))
+            client.fit("model", X, y)
+            model = client.model("model")
+            plain = stack.enter_context(servers.mlserver(mlserver, pipeline, batching=False))
+            batching = stack.enter_context(servers.mlserver(mlserver, pipeline, batching=True))
+            floor = stack.enter_context(servers.echo())
+            to_peer, to_floor = (stack.enter_context(dial(each)) for each in (plain, floor))
+            time.sleep(1)
+            calls = model.predict, infer(to_peer), echo(to_floor)
+            echo_stream = to_floor.stream_stream("/Echo/Many", np.ndarray.tobytes)
+            print(f"The labels agree on {np.mean(model.predict(X) == pipeline.predict(X)):.2%}.\n")
+
+            # The servers take turns, so that a noisy moment does not fall on one alone.
+            def rounds(*measures: Callable[[], Any]) -> list[Any]:
+                return list(
+                    zip(*([measure() for measure in measures] for _ in range(ROUNDS)), strict=True)
+                )
+
+            singles = rounds(*(lambda c=c: latencies(c, for_a_while(X, seconds)) for c in calls))
+            p50 = [np.median(np.concatenate(times)) for times in singles]
+            batches = rounds(*(lambda c=c: latencies(c, [batch] * 4) for c in calls))
+            rows_a_second = [1000 * BATCH_ROWS / np.median(times) for times in batches]
+            unary, peer_plain, peer_batching, floor_unary, stream, floor_stream = np.median(
+                rounds(
+                    lambda: asyncio.run(sdk_rate(ours, X, seconds)),
+                    lambda: asyncio.run(peer_rate(plain, infer, X, seconds)),
+                    lambda: asyncio.run(peer_rate(batching, infer, X, seconds)),
+                    lambda: asyncio.run(peer_rate(floor, echo, X, seconds)),
+                    lambda: rate(model.predict_batches(for_a_while(X, seconds))),
+                    lambda: rate(echo_stream(for_a_while(X, seconds))),
+                ),
+                axis=1,
+            )
+            idle_p99 = np.percentile(np.concatenate(singles[0]), 99)
+            busy, checks = during_fit(ours, model.predict, X, ROUNDS * seconds)
+        starts = rounds(
+            lambda: start_seconds(servers.margrave(store, "--preload", "model"), X),
+            lambda: start_seconds(servers.mlserver(mlserver, pipeline, batching=False), X),
+        )
+    peer = max(peer_plain, peer_batching)
+    print_header("work", "Margrave", "MLServer", "echo", "MLServer's time over Margrave's")
+    print_figures("one row, p50, ms", *p50, is_rate=False)
+    print_figures(f"requests a second, {IN_FLIGHT} in flight", unary, peer, floor_unary)
+    print_figures("requests a second, on one stream", stream, peer, floor_stream)
+    print_figures(f"rows a second, batches of {BATCH_ROWS:,}", *rows_a_second)
+    print_figures("start to first answer, s", *np.median(starts, axis=1), is_rate=False)
+    busy_p99 = np.percentile(busy, 99)
+    print(
+        f"\nOne row's p50 is {p50[0] / p50[2]:.2f}× the echo's. Its p99 is {idle_p99:.2f} ms idle "
+        f"and {busy_p99:.2f} ms during a large fit ({busy_p99 / idle_p99:.2f}×), when the slowest "
+        f"of {len(checks)} health checks took {max(checks):.1f} ms."
+    )
+
+
+def print_figures(work: str, *figures: float, is_rate: bool = True) -> None:
+    ours, peer = figures[:2]
+    cells = [f"{each:,.0f}" if is_rate else f"{each:.2f}" for each in figures]
+    print_row(work, *[*cells, ""][:3], f"{ours / peer if is_rate else peer / ours:.2f}×")
+
+
+def main() -> None:
+    arguments = parser(__doc__, ["breast_cancer"])
+    arguments.add_argument("--mlserver", type=Path, required=True, help="the mlserver program")
+    arguments.add_argument("--seconds", type=float, default=1.5, help="the length of one turn")
+    options = arguments.parse_args()
+    for name in options.sets:
+        if name == "breast_cancer":
+            X, y = load_breast_cancer(return_X_y=True)
+        else:
+            split = load(options.data, name, most=5000, standardise=False)
+            X, y = split.X, split.y
+        print(f"\n{name}: {X.shape[0]:,} × {X.shape[1]}. ", end="")
+        compare(np.ascontiguousarray(X), y, options.mlserver, options.seconds)
+
+
+if __name__ == "__main__":
+    main()

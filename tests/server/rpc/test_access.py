@@ -1,0 +1,167 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+import trustme
+from grpc import StatusCode
+
+import margrave as mg
+from margrave_server.rpc.access import Role, Tokens, server_credentials
+from margrave_server.rpc.probes import metrics_need_token
+from margrave_server.rpc.services import SERVICES
+from margrave_server.settings import NetworkSettings
+from tests.server.rpc.messages import dial, eventually, log_lines
+from tests.servers import running_server
+
+PATHS = {m.name: f"/{service.full_name}/{m.name}" for service in SERVICES for m in service.methods}
+OPEN = {"Check", "Watch", "List"}
+MANAGING = {
+    "Fit",
+    "Score",
+    "SigmaSweep",
+    "GetWeights",
+    "SetAlias",
+    "DeleteModel",
+    "ExportModel",
+    "ImportModel",
+}
+
+
+@pytest.fixture(scope="module")
+def pem(tmp_path_factory):
+    """A folder of certificates and keys. The stranger's come from another authority."""
+    folder, ca = tmp_path_factory.mktemp("pem"), trustme.CA()
+    ca.cert_pem.write_to_path(folder / "ca.crt")
+    for name, issuer in {"server": ca, "caller": ca, "stranger": trustme.CA()}.items():
+        issued = issuer.issue_cert("127.0.0.1")
+        issued.cert_chain_pems[0].write_to_path(folder / f"{name}.crt")
+        issued.private_key_pem.write_to_path(folder / f"{name}.key")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def guarded(pem):
+    """A server with mutual TLS and all the roles, which waits for the model "awaited"."""
+    (pem / "tokens").write_bytes(b"\xef\xbb\xbfsecret-old\r\n\r\n secret-new \r\n")
+    flags = [
+        *("--tls-cert", pem / "server.crt", "--tls-key", pem / "server.key"),
+        *("--tls-client-ca", pem / "ca.crt", "--token-file", pem / "tokens"),
+        *("--metrics-token", "secret-metrics", "--preload", "awaited", "--log-level", "debug"),
+    ]
+    variables = {"MARGRAVE_PREDICT_TOKEN": "secret-predict"}
+    with running_server(pem / "store", *flags, env=variables) as server:
+        yield server
+
+
+def credentials(pem, name=None):
+    files = ["ca.crt", *([f"{name}.key", f"{name}.crt"] if name else [])]
+    return grpc.ssl_channel_credentials(*((pem / file).read_bytes() for file in files))
+
+
+def status(channel, method, authorization=None):
+    """The status for a message that is no protobuf, and so can change nothing."""
+    headers = [("authorization", authorization)] if authorization else []
+    with pytest.raises(grpc.RpcError) as caught:
+        list(channel.stream_stream(PATHS[method])(iter([b"\xff"]), metadata=headers, timeout=60))
+    assert "secret" not in caught.value.details()
+    return caught.value.code()
+
+
+@pytest.mark.parametrize(
+    ("authorization", "denied", "denial"),
+    [
+        (None, PATHS.keys() - OPEN, StatusCode.UNAUTHENTICATED),
+        ("Bearer ", PATHS.keys() - OPEN, StatusCode.UNAUTHENTICATED),
+        ("Bearer secret-wrong", PATHS.keys() - OPEN, StatusCode.UNAUTHENTICATED),
+        ("Basic secret-new", PATHS.keys() - OPEN, StatusCode.UNAUTHENTICATED),
+        ("Bearer secret-metrics", PATHS.keys() - OPEN, StatusCode.UNAUTHENTICATED),
+        ("Bearer secret-predict", MANAGING, StatusCode.PERMISSION_DENIED),
+        ("Bearer secret-old", set(), None),
+        ("bearer secret-new", set(), None),
+    ],
+)
+def test_each_token_opens_the_calls_of_its_role(guarded, pem, authorization, denied, denial):
+    with dial(guarded.address, credentials(pem, "caller")) as channel:
+        statuses = {method: status(channel, method, authorization) for method in PATHS}
+    assert statuses == {m: denial if m in denied else StatusCode.INVALID_ARGUMENT for m in PATHS}
+    assert log_lines(guarded, method="Predict")
+    assert "secret" not in guarded.log
+
+
+def test_mutual_tls_admits_no_other_caller(guarded, pem):
+    for other in (None, credentials(pem), credentials(pem, "stranger")):
+        with dial(guarded.address, other) as channel:
+            assert status(channel, "Check") == StatusCode.UNAVAILABLE
+
+
+def test_plain_tls_asks_for_no_certificate(pem):
+    settings = NetworkSettings(tls_cert=pem / "server.crt", tls_key=pem / "server.key")
+    server = grpc.server(ThreadPoolExecutor(1))
+    address = f"127.0.0.1:{server.add_secure_port('127.0.0.1:0', server_credentials(settings))}"
+    server.start()
+    try:
+        with dial(address, credentials(pem)) as secure, dial(address) as clear:
+            assert status(secure, "Check") == StatusCode.UNIMPLEMENTED
+            assert status(clear, "Check") == StatusCode.UNAVAILABLE
+    finally:
+        server.stop(0)
+
+
+def test_readiness_waits_for_a_preloaded_model_and_needs_no_token(guarded, pem):
+    assert [guarded.get(path)[0] for path in ("/livez", "/readyz")] == [200, 503]
+    assert log_lines(guarded, level="warning", model="awaited")
+    files = {"ca": pem / "ca.crt", "cert": pem / "caller.crt", "key": pem / "caller.key"}
+    with mg.connect(guarded.address, token="secret-new", **files) as client:
+        client.fit("awaited", [[0], [1], [4], [5]], [0, 0, 1, 1], mg.Parzen(sigma=1))
+    eventually(lambda: guarded.get("/readyz")[0] == 200)
+
+
+def test_metrics_take_a_token_of_any_role(guarded):
+    assert guarded.get("/metrics")[0] == 401
+    for token, expected in {"wrong": 401, "metrics": 200, "predict": 200}.items():
+        assert guarded.get("/metrics", {"Authorization": f"Bearer secret-{token}"})[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "needed"),
+    [
+        ({"token": "a"}, False),
+        ({"token": "a", "metrics_host": "0.0.0.0"}, True),
+        ({"insecure": True, "metrics_host": "0.0.0.0"}, False),
+        ({"insecure": True, "metrics_host": "0.0.0.0", "metrics_token": "a"}, True),
+    ],
+)
+def test_metrics_beyond_loopback_need_a_token(fields, needed):
+    settings = NetworkSettings(**fields)
+    assert metrics_need_token(settings, Tokens(settings)) == needed
+
+
+def test_a_predict_token_alone_leaves_managing_closed():
+    with pytest.raises(mg.PermissionDenied):
+        Tokens(NetworkSettings(predict_token="a")).check("Bearer a", Role.MANAGE)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"token": " \n"}, "--token is empty"),
+        ({"token": "# secret"}, "without spaces"),
+        ({"token": "secret", "predict_token": "secret"}, "another role"),
+    ],
+)
+def test_an_unusable_token_is_refused_and_not_repeated(fields, cause):
+    with pytest.raises(mg.InvalidInput, match=cause) as caught:
+        Tokens(NetworkSettings(**fields))
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "ca", "flag"),
+    [("caller.key", "ca.crt", "--tls-key"), ("server.key", "server.key", "--tls-client-ca")],
+)
+def test_unusable_tls_files_are_named(pem, key, ca, flag):
+    settings = NetworkSettings(
+        tls_cert=pem / "server.crt", tls_key=pem / key, tls_client_ca=pem / ca
+    )
+    with pytest.raises(mg.InvalidInput, match=flag):
+        server_credentials(settings)

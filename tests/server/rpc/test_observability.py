@@ -1,0 +1,134 @@
+import asyncio
+import logging
+import queue
+
+import grpc
+import numpy as np
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from margrave.v1 import classifier_pb2 as pb
+from margrave_server.learn.contract import Answers
+from margrave_server.rpc import health
+from margrave_server.rpc.access import Role, Tokens
+from margrave_server.rpc.metrics import MOST_CLASSES, MOST_MODELS, Metrics
+from margrave_server.rpc.routes import Route, Router
+from margrave_server.service.limits import Limits
+from margrave_server.service.model import Prediction
+from tests.server.rpc.messages import (
+    PETS,
+    dial,
+    eventually,
+    fit,
+    log_lines,
+    predict_request,
+    refused,
+)
+
+
+def test_metrics_count_rows_by_class_position_and_never_by_label(server, stub):
+    fit(stub, "counted", PETS)
+    cat, dog = {"kilos": 4, "sound": "purr"}, {"kilos": 25, "sound": "bark"}
+    stub.Predict(predict_request("counted", [cat] * 30 + [dog] * 10))
+    stub.Predict(predict_request("counted@1", [{**dog, "kilos": None}, {**dog, "sound": "yap"}]))
+
+    def counted(name, **labels):
+        return server.metric(f"margrave_{name}_total", model="counted", **labels)
+
+    assert [counted("predicted_classes", **{"class": position}) for position in "01"] == [12, 30]
+    assert [counted(name) for name in ("predicted_rows", "filled_gaps", "unseen_categories")] == [
+        42,
+        1,
+        1,
+    ]
+    assert server.metric("margrave_fit_seconds_count", kind="max_margin") >= 2
+    assert 0 < server.metric("margrave_cache_bytes") < server.metric("margrave_cache_limit_bytes")
+    page = server.get("/metrics")[1]
+    assert 'margrave_call_seconds_bucket{le="0.00025",method="Predict"}' in page
+    assert "canine" not in page
+
+
+def test_calls_are_counted_by_their_true_status(server, stub):
+    def count(method, code):
+        return server.metric("margrave_calls_total", method=method, code=code)
+
+    not_found, late = count("Predict", "NOT_FOUND"), count("Fit", "DEADLINE_EXCEEDED")
+    with refused("NOT_FOUND"):
+        stub.Predict(predict_request("nobody", [[1]]))
+    assert count("Predict", "NOT_FOUND") == not_found + 1
+    silent = queue.SimpleQueue()
+    with pytest.raises(grpc.RpcError):
+        list(stub.Fit(iter(silent.get, None), timeout=0.5))
+    silent.put(None)
+    eventually(lambda: count("Fit", "DEADLINE_EXCEEDED") == late + 1)
+
+
+def test_the_number_of_series_is_capped_and_no_row_is_lost():
+    metrics = Metrics()
+    for model in range(3 * MOST_MODELS):
+        metrics.count_prediction(f"m{model}", Prediction(Answers(np.arange(100)), 0, 0))
+    (family,) = (each for each in metrics.collect() if each.name == "margrave_predicted_classes")
+    assert len(family.samples) == (MOST_MODELS + 1) * (MOST_CLASSES + 1)
+    assert sum(sample.value for sample in family.samples) == 3 * MOST_MODELS * 100
+
+
+def test_probes_answer_over_grpc_and_http(server, channel):
+    check = health_pb2_grpc.HealthStub(channel).Check
+    for service in ("", "margrave.v1.Classifier"):
+        reply = check(health_pb2.HealthCheckRequest(service=service))
+        assert reply.status == reply.SERVING
+    with refused("NOT_FOUND"):
+        check(health_pb2.HealthCheckRequest(service="other"))
+    assert [server.get(path)[0] for path in ("/livez", "/readyz?x", "/")] == [200, 200, 404]
+
+
+@pytest.mark.parametrize(("given", "is_kept"), [("order-17", True), ('"} x', False)])
+def test_a_failure_and_its_log_line_share_a_request_id(server, stub, given, is_kept):
+    with pytest.raises(grpc.RpcError) as caught:
+        stub.GetModel(pb.GetModelRequest(model="a\n{}"), metadata=[("x-request-id", given)])
+    request_id = dict(caught.value.trailing_metadata())["x-request-id"]
+    assert (request_id == given) == is_kept
+    (line,) = log_lines(server, request_id=request_id)
+    assert (line["method"], line["code"]) == ("GetModel", "INVALID_ARGUMENT")
+    assert line["error"] == caught.value.details()
+
+
+def test_a_span_joins_the_callers_trace(collector, stub):
+    trace, parent = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
+    headers = [("traceparent", f"00-{trace}-{parent}-01"), ("x-request-id", "traced")]
+    stub.Predict(predict_request("line", [[0, 0]]), metadata=headers)
+    (exported,) = collector.exports.get(timeout=60).resource_spans
+    (span,) = exported.scope_spans[0].spans
+    assert span.name == "margrave.v1.Classifier/Predict"
+    assert (span.trace_id.hex(), span.parent_span_id.hex()) == (trace, parent)
+    texts = {
+        each.key: each.value.string_value
+        for each in (*span.attributes, *exported.resource.attributes)
+    }
+    assert texts["service.name"] == "margrave"
+    assert (texts["margrave.model"], texts["margrave.request_id"]) == ("line@1", "traced")
+
+
+def test_an_unexpected_exception_is_logged_and_not_sent(caplog):
+    async def fail(call):
+        raise KeyError("a private detail")
+
+    async def call_failing_server():
+        routes = dict.fromkeys(("Check", "Watch"), Route(Role.ANYONE, fail))
+        router = Router(Limits(), Tokens(), Metrics(), None)
+        server = grpc.aio.server(handlers=[router.service(health.SERVICE, routes)])
+        port = server.add_insecure_port("127.0.0.1:0")
+        await server.start()
+        try:
+            with dial(f"127.0.0.1:{port}") as channel:
+                check = health_pb2_grpc.HealthStub(channel).Check
+                await asyncio.to_thread(check, health_pb2.HealthCheckRequest())
+        finally:
+            await server.stop(0)
+
+    with pytest.raises(grpc.RpcError) as caught, caplog.at_level(logging.ERROR):
+        asyncio.run(call_failing_server())
+    assert caught.value.code() == grpc.StatusCode.INTERNAL
+    assert "private" not in caught.value.details()
+    assert dict(caught.value.trailing_metadata())["x-request-id"] in caught.value.details()
+    assert "a private detail" in caplog.text

@@ -1,0 +1,140 @@
+"""Long calls against a server's life: callers that leave, connections that age, and SIGTERM."""
+
+import queue
+import subprocess
+import time
+
+import grpc
+import numpy as np
+import psutil
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from margrave.v1 import classifier_pb2 as pb
+from margrave.v1.classifier_pb2_grpc import ClassifierStub
+from tests.server.rpc.messages import (
+    LINE,
+    dense,
+    dial,
+    eventually,
+    fit,
+    fit_request,
+    log_lines,
+    predict_request,
+    refused,
+)
+from tests.servers import COMMAND, environment, running_server
+
+HEALTH = health_pb2.HealthCheckRequest()
+SERVING, NOT_SERVING = (
+    health_pb2.HealthCheckResponse.SERVING,
+    health_pb2.HealthCheckResponse.NOT_SERVING,
+)
+
+
+def noise(name, rows, spec):
+    random = np.random.default_rng(0)
+    labels = {"integers": random.integers(2, size=rows).tolist()}
+    chunk = {"table": dense(random.normal(size=(rows, 2))), "labels": labels}
+    return iter([pb.FitRequest(header={"name": name, "spec": spec}, chunk=chunk, end=True)])
+
+
+def endless_fit(stub):
+    return stub.Fit(noise("endless", 100_000, {"max_margin": {"c": 1e6, "gamma": 30}}))
+
+
+def heavy_prediction(rows):
+    table = dense(np.random.default_rng(1).normal(size=(rows, 2)))
+    return pb.PredictRequest(
+        model="heavy", table=table, packed=True, outputs=["OUTPUT_LOG_DENSITIES"]
+    )
+
+
+@pytest.fixture(scope="module")
+def ageing(tmp_path_factory):
+    """A server whose connections age at once. The last test here stops it."""
+    store = tmp_path_factory.mktemp("store")
+    with running_server(store, "--connection-age-seconds", "0.2") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def ageing_channel(ageing):
+    with dial(ageing.address) as channel:
+        fit(ClassifierStub(channel), "line", LINE, {"parzen": {"sigma": 1}})
+        list(ClassifierStub(channel).Fit(noise("heavy", 100_000, {"parzen": {"sigma": 1}})))
+        yield channel
+
+
+def is_idle(server):
+    """Whether the serving process uses less than a tenth of a core."""
+    before = psutil.Process(server.process.pid).cpu_times()
+    time.sleep(0.3)
+    after = psutil.Process(server.process.pid).cpu_times()
+    return after.user - before.user < 0.03
+
+
+@pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
+def test_a_second_server_on_the_same_port_fails_in_one_line(server, tmp_path, flag):
+    address = server.address if flag == "--port" else server.metrics_address
+    port = address.rpartition(":")[2]
+    flags = ["--store", tmp_path, "--port", "0", "--metrics-port", "0", flag, port]
+    second = subprocess.run(
+        [*COMMAND, *flags], capture_output=True, text=True, env=environment(), timeout=120
+    )
+    (line,) = second.stderr.splitlines()
+    assert (second.returncode, second.stdout) == (1, "")
+    assert all(part in line for part in (port, flag, "in use"))
+
+
+def test_a_large_prediction_blocks_no_call_and_stops_when_its_caller_goes(ageing, ageing_channel):
+    stub = ClassifierStub(ageing_channel)
+    minutes_long = stub.Predict.future(heavy_prediction(2_000_000))
+    eventually(lambda: ageing.metric("margrave_calls_in_flight") == 1 and not is_idle(ageing))
+    assert stub.Predict(predict_request("line", [[5, 0]])).labels.integers == [7]
+    assert minutes_long.cancel()
+    eventually(lambda: is_idle(ageing), seconds=15)
+    assert ageing.metric("margrave_calls_total", method="Predict", code="CANCELLED") == 1
+
+
+def test_a_fit_stops_when_its_caller_goes(ageing, ageing_channel):
+    stub = ClassifierStub(ageing_channel)
+    call = endless_fit(stub)
+    eventually(lambda: ageing.metric("margrave_jobs_running") == 1)
+    assert call.cancel()
+    eventually(lambda: ageing.metric("margrave_jobs_running") == 0, seconds=15)
+    assert not stub.ListModels(pb.ListModelsRequest(name="endless")).models
+
+
+def test_sigterm_finishes_predictions_and_fails_fits_on_aged_connections(ageing, ageing_channel):
+    stub = ClassifierStub(ageing_channel)
+    batches, chunks = queue.SimpleQueue(), queue.SimpleQueue()
+    batch = pb.PredictStreamRequest(batch=predict_request("line", [[5, 0]]))
+    chunks.put(fit_request("unfinished", LINE, end=False))
+    watch = health_pb2_grpc.HealthStub(ageing_channel).Watch(HEALTH)
+    stream, upload = stub.PredictStream(iter(batches.get, None)), stub.Fit(iter(chunks.get, None))
+    training = endless_fit(stub)
+    eventually(lambda: ageing.metric("margrave_jobs_running") == 1)
+    eventually(lambda: ageing.metric("margrave_calls_in_flight") == 4)
+
+    def peer_of_new_call():
+        with refused("NOT_FOUND"):
+            stub.GetModel(pb.GetModelRequest(model="nobody"))
+        return log_lines(ageing, method="GetModel")[-1]["peer"]
+
+    first_peer = peer_of_new_call()
+    eventually(lambda: peer_of_new_call() != first_peer)
+
+    ageing.process.terminate()
+    for call in (training, upload):
+        with refused("UNAVAILABLE", "stopping"):
+            list(call)
+    assert [reply.status for reply in watch] == [SERVING, NOT_SERVING]
+    assert ageing.get("/readyz")[0] == 503
+    for message in (batch, batch, None):
+        batches.put(message)
+    chunks.put(None)
+    assert [reply.batch.labels.integers for reply in stream] == [[7], [7]]
+    assert stream.code() == grpc.StatusCode.OK
+    assert ageing.process.wait(60) == 0
+    assert not log_lines(ageing, level="error")
