@@ -1,0 +1,107 @@
+"""Choose σ by cross-validation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from margrave.results.model import Trial
+from margrave_server.learn.arrays import Floats, Indices, Rows
+from margrave_server.learn.contract import Examples
+from margrave_server.learn.folds import leaving_groups, split_groups
+from margrave_server.learn.max_margin.linear_solver.class_pairs import Pair, map_pairs
+from margrave_server.learn.parzen_hyperplane.descent import ParzenError, class_means
+from margrave_server.learn.voting import vote
+from margrave_server.learn.work import in_threads, report
+
+_FOLDS = 5
+_SIGMAS = 8
+_TOLERANCE = 3e-3
+# Later folds are skipped once this many rows have been held out.
+_ENOUGH_ROWS = 5000
+# The work grows with the square of the classes, so past this many the search takes a sample.
+_MOST_CLASSES = 12
+
+
+def search(examples: Examples) -> tuple[float, tuple[Trial, ...]]:
+    """The best σ, and what was tried: nothing, if no row can be held out."""
+    groups = leaving_groups(examples)
+    if len(examples.classes) > _MOST_CLASSES:
+        examples = _some_classes(examples, groups)
+        groups = leaving_groups(examples)
+    sigmas = _candidates(examples)
+    folds = split_groups(groups, examples.labels, _FOLDS)
+    if not folds:
+        return float(sigmas[2]), ()
+    folds = folds[: -(-_ENOUGH_ROWS // len(folds[0][1]))]
+
+    wrong = np.zeros(len(sigmas))
+    for done, (training, held_out) in enumerate(folds):
+        report("searching", done / len(folds))
+        wrong += _weight_wrong(examples.take(training), examples.take(held_out), sigmas)
+    tested = np.concatenate([held_out for _, held_out in folds])
+    errors = wrong / examples.weights[tested].sum()
+    # Held-out errors are noisy, so each is averaged with its neighbours'.
+    losses = np.convolve(np.pad(errors, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
+    best = int(losses.round(12).argmin())
+    return float(sigmas[best]), tuple(
+        Trial(
+            sigma=float(sigma),
+            error=float(error),
+            loss=float(loss),
+            rows=len(tested),
+            chosen=place == best,
+        )
+        for place, (sigma, error, loss) in enumerate(zip(sigmas, errors, losses, strict=True))
+    )
+
+
+def _some_classes(examples: Examples, groups: Indices) -> Examples:
+    """Evenly spaced in the order of their groups, which does not depend on their names."""
+    order = np.argsort(groups[np.unique(examples.labels, return_index=True)[1]])
+    kept = np.sort(order[np.linspace(0, len(order) - 1, _MOST_CLASSES).astype(np.int64)])
+    some = examples.take(np.flatnonzero(np.isin(examples.labels, kept)))
+    classes = tuple(examples.classes[label] for label in kept)
+    return replace(some, labels=np.searchsorted(kept, some.labels), classes=classes)
+
+
+def _candidates(examples: Examples) -> Floats:
+    """Falling from the rows' spread between the classes to far below it."""
+    widest, narrowest = np.median(map_pairs(_spreads, examples.weights, examples), axis=0)
+    if not 0 < narrowest <= widest < np.inf:
+        widest = narrowest = 1.0
+    return np.geomspace(widest, narrowest / 2 ** (_SIGMAS - 1), _SIGMAS)
+
+
+def _spreads(weights: Floats, pair: Pair) -> list[float]:
+    """The deviation along the line between the means, as it is and with the columns evened out."""
+    rows, shares = pair.frame.rows, weights[pair.members] / weights[pair.members].sum()
+    variances = shares @ (rows * rows) - (shares @ rows) ** 2
+    first, second = class_means(rows, pair.signs, shares)
+    between = np.append((second - first)[:-1], 0.0)
+    spreads = []
+    for direction in (between, np.where(variances > 0, between / variances, 0.0)):
+        heights = rows @ (direction / np.linalg.norm(direction))
+        variance = shares @ (heights - shares @ heights) ** 2
+        # Equal means give no direction.
+        spreads.append(float(np.sqrt(variance if variance > 0 else variances.mean())))
+    return [pair.frame.scale * spread for spread in sorted(spreads, reverse=True)]
+
+
+def _weight_wrong(training: Examples, unseen: Examples, sigmas: Floats) -> Floats:
+    """(σ,) the weight of the held-out rows that each σ gets wrong."""
+    by_pair = map_pairs(_decide, (training.weights, sigmas, unseen.rows), training)
+    labels = [vote(decisions).labels for decisions in np.stack(by_pair, axis=2)]
+    return np.asarray((np.array(labels) != unseen.labels) @ unseen.weights)
+
+
+def _decide(shared: tuple[Floats, Floats, Rows], pair: Pair) -> Floats:
+    """(σ, rows) one pair's decisions on the held-out rows."""
+    weights, sigmas, unseen = shared
+    frame = pair.frame
+
+    def decide(sigma: float) -> Floats:
+        error = ParzenError(frame.rows, pair.signs, weights[pair.members], sigma / frame.scale)
+        plane = error.minimise(_TOLERANCE).plane * frame.scale
+        return np.asarray(unseen @ frame.normal(plane) + frame.bias(plane))
+
+    return np.array(in_threads(decide, sigmas.tolist()))
