@@ -9,8 +9,10 @@ from scipy.sparse import csr_array
 
 from margrave_server.learn.arrays import Floats, Indices, Rows, require_array, require_indices
 from margrave_server.learn.contract import Answers, Output
+from margrave_server.learn.kernels.lanes import lane_count
 from margrave_server.learn.parzen import close_calls
 from margrave_server.learn.parzen.class_sums import HUGE, TIE, Mixture, gammas_of
+from margrave_server.learn.parzen.shortcut import Shortcut
 from margrave_server.learn.work import checkpoint
 
 # The rounding of a squared distance d as a share of d plus the centres' squared radius.
@@ -20,6 +22,8 @@ _ALLOWED_ERROR = 1e-5
 _DECIDED = 20.0
 # A point score is taken again if rounding could change it by this share.
 _ALLOWED_CANCELLING = 1e-6
+# In multiply-adds: below this, float32 would save no time worth having.
+_SHORTCUT_WORK = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +93,22 @@ class ParzenClassifier:
         """How far nearly all the centres are from the origin that distances are measured from."""
         return float(np.quantile(self._mixture.tiling.double.squared_norms, 0.99, method="lower"))
 
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        return Shortcut.of(self._mixture, float(self._gammas[0]))
+
     def predict(self, rows: Rows, wanted: Output) -> Answers:
+        """Large batches of labels and probabilities go by float32, where that changes no label."""
+        count = rows.shape[0]
+        few = count <= lane_count(np.float64) or count * self.cost_per_row < _SHORTCUT_WORK
+        if few or wanted & ~Output.PROBABILITIES or not self._shortcut:
+            return self._in_logs(rows, wanted)
+        posteriors, doubtful = self._shortcut.posteriors(rows)
+        if doubtful.any():
+            posteriors[doubtful] = self._in_logs(rows[doubtful], Output.PROBABILITIES).probabilities
+        return Answers(posteriors.argmax(axis=1), probabilities=posteriors if wanted else None)
+
+    def _in_logs(self, rows: Rows, wanted: Output) -> Answers:
         gamma, (log_sums, nearest) = float(self._gammas[0]), self._log_sums(rows)
         with np.errstate(over="ignore", divide="ignore"):
             least = nearest.min(axis=0)

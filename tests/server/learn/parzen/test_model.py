@@ -59,6 +59,30 @@ def test_it_matches_brute_force_at_every_width(form, classes):
         assert (got.labels == tops).all()
 
 
+@pytest.mark.parametrize("form", ["dense", "grid", "sparse"])
+def test_the_float32_shortcut_changes_no_label(form):
+    rows, labels, weights, queries = scattered(form, 2, count=900)
+    # Closing in on the boundary, from pairs of rows on its two sides.
+    model = fit(Parzen(0.7), examples_of(rows, labels, weights)).classifier
+    sides = model.predict(rows, Output.NONE).labels
+    low, high, close = rows[sides == 0][:30], rows[sides == 1][:30], []
+    for _ in range(40):
+        close.append((low + high) / 2)
+        beyond = model.predict(close[-1], Output.DECISIONS).labels[:, None]
+        low, high = np.where(beyond, low, close[-1]), np.where(beyond, close[-1], high)
+    queries = np.vstack([queries, *close, rows[:1] + 1e100])
+    for sigma in (1e-6, 1e-3, 0.05, 0.2, 0.7, 30, 1e3, 1e30):
+        model = replace(model, sigma=sigma)
+        quick, exact = (
+            model.predict(queries, asked)
+            for asked in (Output.PROBABILITIES, model.outputs & ~Output.POINT_SCORES)
+        )
+        assert (quick.labels == exact.labels).all()
+        np.testing.assert_allclose(quick.probabilities, exact.probabilities, atol=2e-5)
+        np.testing.assert_allclose(quick.probabilities.sum(axis=1), 1, rtol=1e-12)
+        assert sigma != 0.7 or (quick.probabilities != exact.probabilities).any()
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 def test_decisions_are_log_odds(classes):
     rows, labels, weights, queries = scattered("dense", classes)
