@@ -15,6 +15,7 @@ from margrave_server.learn.max_margin.linear_solver.problem import Point, Proble
 from margrave_server.learn.work import checkpoint
 
 _PASSES = 6
+_VISITED_CELLS = 2**21
 
 
 def descend(problem: Problem, tol: float | None) -> tuple[Point, int]:
@@ -36,14 +37,10 @@ def descend(problem: Problem, tol: float | None) -> tuple[Point, int]:
         point = assess(problem, plane, multipliers)
         free = np.count_nonzero(point.depths[multipliers > 0] <= 0)
         by_factors = 1e6 + 15 * (4 * free**2 + min(free, problem.width) ** 3 / 90)
-        if point.meets(tol) or not spent < SHARE * min(by_factors, 2000 * free * per_row):
+        if point.meets(tol) or not spent < min(by_factors, 2000 * free * per_row):
             return point, rounds
         active = np.flatnonzero(point.depths <= point.violation)
         visits = max(_PASSES * count, int(min(_VISITED_CELLS / per_row, 50 * len(active))))
-
-
-SHARE = 1
-_VISITED_CELLS = 2**21
 
 
 @compiled([PACKED, *[reads(float64)] * 3, writes(int64), *[writes(float64)] * 2, int64, int64])

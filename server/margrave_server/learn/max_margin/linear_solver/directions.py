@@ -1,23 +1,22 @@
-"""Newton directions: solve (P + ρ XᵀX) d = −g, where X holds the free rows and P = diag(1, …, 1, 0).
+"""Newton directions for wide rows: solve (P + ρ XᵀX) d = −g without a (columns × columns) factor.
 
-The system is factored by columns or by rows, whichever are fewer, or else solved iteratively.
+X holds the free rows, and P = diag(1, …, 1, 0).
 """
 
 import numpy as np
-from numba import float64, int64, uint32
+from numba import float64, int64
 from scipy.linalg.lapack import dposv
 from scipy.sparse.linalg import LinearOperator, cg
 
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.max_margin.linear_solver.frame import BIAS_CELL
-from margrave_server.learn.max_margin.linear_solver.hessian import JITTER
+from margrave_server.learn.max_margin.linear_solver.hessian import FLAT, JITTER
 from margrave_server.learn.max_margin.linear_solver.packed import (
     PACKED,
     Packed,
     add_row,
     dot,
-    span,
 )
 from margrave_server.learn.max_margin.linear_solver.problem import Problem
 from margrave_server.learn.work import checkpoint
@@ -35,7 +34,7 @@ class Directions:
     def by_rows(self, free: Indices, penalty: float, gradient: Floats) -> Floats:
         """With λ = ρ X d: (X Xᵀ + I / ρ) λ = θ − X g, where θ makes the bias's equation hold."""
         if not len(free):
-            return np.append(-gradient[:-1], -gradient[-1] / penalty)
+            return np.append(-gradient[:-1], -gradient[-1] / (FLAT * min(penalty, 1.0)))
         packed, gram = self._problem.packed, self._gram_of(free)
         sides = np.ones((2, len(free)))
         _multiply(packed, free, gradient, sides[0])

@@ -3,11 +3,12 @@
 from typing import TypeAlias
 
 import numpy as np
-from numba import boolean, float64, int32, types, uint8, uint32
+from numba import float64, int32, types, uint8, uint32
 from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.compiled import inlined, subroutine, writes
+from margrave_server.learn.compiled import subroutine, writes
+from margrave_server.learn.max_margin.linear_solver.frame import BIAS_CELL
 from margrave_server.learn.max_margin.linear_solver.lapack import (
     LOWER,
     PLAIN,
@@ -18,7 +19,9 @@ from margrave_server.learn.max_margin.linear_solver.lapack import (
 from margrave_server.learn.max_margin.linear_solver.packed import Packed, span
 
 JITTER = 1e-14
+FLAT = 1e-10
 _BLOCK_ROWS = 128
+_UNDER_ONE_ROW = BIAS_CELL**2 / 4
 
 # The upper triangle of Σ x xᵀ, room for its factor, room for a block of rows, and LAPACK's status.
 Hessian: TypeAlias = tuple[Floats, Floats, Floats, NDArray[np.int32]]
@@ -83,9 +86,11 @@ def solve(
     for line in range(width):
         for column in range(width):
             factor[line, column] = total[line, column]
-        unpenalised = line == width - 1 and total[line, line] > 0.01
-        factor[line, line] += jitter * total[line, line] + (0.0 if unpenalised else 1.0 / penalty)
+        factor[line, line] += jitter * total[line, line] + (1.0 / penalty) * (line < width - 1)
         direction[line] = -gradient[line] / penalty
+    # With no free row the bias has no curvature, so it moves almost alone until a row is free.
+    if total[-1, -1] < _UNDER_ONE_ROW:
+        factor[-1, -1] = FLAT * min(1.0 / penalty, 1.0)
     size = reference(int32(width))
     dposv(
         reference(uint8(LOWER)), size, reference(int32(1)), factor.ctypes, size, direction.ctypes,

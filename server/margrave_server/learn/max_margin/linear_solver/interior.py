@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from margrave_server.learn.arrays import Floats
-from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess, origin
 from margrave_server.learn.max_margin.linear_solver.directions import solve_definite
+from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess, origin
 from margrave_server.learn.work import checkpoint
 
 _OPTIONS = {"show_progress": False, "abstol": 0.0, "reltol": 1e-8, "feastol": 1e-7, "maxiters": 60}
