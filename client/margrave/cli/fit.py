@@ -13,7 +13,8 @@ from margrave.cli.connection import Connection
 from margrave.cli.messages import located
 from margrave.cli.options import AsJson, ColumnOptions, File, FileOptions
 from margrave.cli.settings import Settings
-from margrave.cli.terminal import printable, progress, show, show_json
+from margrave.cli.terminal import printable, show, show_json
+from margrave.cli.work import working
 from margrave.errors import MargraveWarning
 
 _EXTENSIONS = re.compile(r"(\.[A-Za-z]\w{0,7})?(\.(gz|bz2|xz|zst|zip))?$", re.IGNORECASE)
@@ -39,7 +40,7 @@ def fit(
     if not as_json:
         # The report says this.
         warnings.filterwarnings("ignore", "left out ", MargraveWarning)
-    with connection.starting() as connect, progress("Reading") as on_progress:
+    with working(connection) as (connect, on_progress):
         from margrave.cli import report
         from margrave.files.training import read_training
 

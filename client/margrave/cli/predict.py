@@ -8,7 +8,8 @@ import typer
 
 from margrave.cli.connection import Connection
 from margrave.cli.options import AsJson, File, FileOptions, LaterTarget, Reference
-from margrave.cli.terminal import notice, progress, show_json
+from margrave.cli.terminal import notice, show_json
+from margrave.cli.work import working
 from margrave.errors import InvalidInput
 from margrave.files.wording import counted
 
@@ -45,7 +46,7 @@ def predict(
         raise InvalidInput("--output is the input file, which would be lost; name another")
     # A bar and rows cannot share a terminal.
     on_screen = output is None and sys.stdout.isatty()
-    with connection.starting() as connect, progress("Reading", live=not on_screen) as on_progress:
+    with working(connection, bar=not on_screen) as (connect, on_progress):
         from margrave.cli.predictions import Predictions, for_terminal
         from margrave.files import writers
         from margrave.files.later import open_later

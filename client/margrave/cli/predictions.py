@@ -54,7 +54,7 @@ class Predictions:
                 self.counts["rows"] += len(result.positions)
                 self.counts["filled_gaps"] += result.filled_gaps
                 self.counts["unseen_categories"] += result.unseen_categories
-                self._on_progress(Progress(f"Predicted {counted(self.counts['rows'], 'row')}"))
+                self._on_progress(Progress(f"predicted {counted(self.counts['rows'], 'row')}"))
                 yield pl.DataFrame(columns)
 
     def tell_of_repairs(self) -> None:

@@ -3,7 +3,8 @@
 from margrave.cli.connection import Connection
 from margrave.cli.messages import located
 from margrave.cli.options import AsJson, DropUnlabelled, File, FileOptions, LaterTarget, Reference
-from margrave.cli.terminal import plain, progress, show, show_json
+from margrave.cli.terminal import plain, show, show_json
+from margrave.cli.work import working
 from margrave.files.wording import counted
 
 
@@ -19,7 +20,7 @@ def score(
 ) -> None:
     """Compare a model's predictions with the labels in a table."""
     reading = file_options.reading()
-    with connection.starting() as connect, progress("Reading") as on_progress:
+    with working(connection) as (connect, on_progress):
         from margrave.cli import report
         from margrave.files.later import open_later
 

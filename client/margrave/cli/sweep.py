@@ -8,7 +8,8 @@ import typer
 from margrave.cli.connection import Connection
 from margrave.cli.messages import located
 from margrave.cli.options import AsJson, ColumnOptions, File, FileOptions, numbers
-from margrave.cli.terminal import notice, plain, progress, show, show_json
+from margrave.cli.terminal import notice, plain, show, show_json
+from margrave.cli.work import working
 from margrave.errors import InvalidInput
 from margrave.extras import require
 
@@ -48,7 +49,7 @@ def sweep(
         require("plot", "matplotlib")
         if plot.suffix.lower() not in _IMAGES or not plot.parent.is_dir():
             raise InvalidInput(f"--plot takes a file in a folder that exists: {', '.join(_IMAGES)}")
-    with connection.starting() as connect, progress("Reading") as on_progress:
+    with working(connection) as (connect, on_progress):
         from margrave.files.training import read_training
 
         training = read_training(file, reading, columns.roles())

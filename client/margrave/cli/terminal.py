@@ -68,9 +68,9 @@ def plain(value: Any) -> Any:
 
 
 @contextmanager
-def progress(first_stage: str, *, live: bool = True) -> Iterator[Callable[[Progress], None]]:
+def progress(first_stage: str, *, bar: bool) -> Iterator[Callable[[Progress], None]]:
     """A bar on a terminal. Elsewhere, a line every few seconds."""
-    if not (live and sys.stderr.isatty()):
+    if not (bar and sys.stderr.isatty()):
         yield _logger()
         return
     from rich import progress as bars
@@ -85,13 +85,13 @@ def progress(first_stage: str, *, live: bool = True) -> Iterator[Callable[[Progr
         console=Console(stderr=True, markup=False, emoji=False, highlight=False),
         transient=True,
         redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(first_stage, total=None)
+    ) as display:
+        task = display.add_task(first_stage, total=None)
 
         def update(news: Progress) -> None:
             # `update` cannot take a total away again.
-            bar.tasks[0].total = None if news.fraction is None else 1
-            bar.update(task, description=printable(news.stage), completed=news.fraction or 0)
+            display.tasks[0].total = None if news.fraction is None else 1
+            display.update(task, description=printable(news.stage), completed=news.fraction or 0)
 
         yield update
 

@@ -88,6 +88,16 @@ def read_labels(column: pl.Series, case: LabelCase | None, notice: Notice) -> La
     )
 
 
+def spelt_as(classes: Sequence[Label], column: pl.Series) -> pl.Series:
+    """A later file's labels, with those that a fit would merge with a class spelt as that class."""
+    if column.dtype != pl.String:
+        return column
+    exact = {str(label) for label in classes}
+    near = {_key(text): text for text in sorted(exact)}
+    texts = (text for text in column.unique() if text not in exact)
+    return column.replace({text: near.get(_key(text), text) for text in texts})
+
+
 def holds_classes(column: pl.Series, classes: Sequence[Label]) -> bool:
     """Whether most of the column's distinct values are classes."""
     keys = {_key(str(label)) for label in classes}
@@ -96,8 +106,9 @@ def holds_classes(column: pl.Series, classes: Sequence[Label]) -> bool:
 
 
 def _key(text: str) -> str:
+    """The same for 1 and +1.0, and for a word in another case or with a full stop after it."""
     whole = _WHOLE.fullmatch(text)
-    return str(int(whole[1])) if whole else fold(text)
+    return str(int(whole[1])) if whole else re.sub(r"(?<=\w)\.$", "", fold(text))
 
 
 def refuse_measurement(column: pl.Series) -> None:

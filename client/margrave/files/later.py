@@ -12,7 +12,7 @@ from margrave.errors import WrongColumns
 from margrave.files import libsvm
 from margrave.files.columns import Columns
 from margrave.files.labelled import LabelledRows, join, labelled_only
-from margrave.files.labels import holds_classes, with_gaps
+from margrave.files.labels import holds_classes, spelt_as, with_gaps
 from margrave.files.notes import FileNotes
 from margrave.files.numbers import NumberReader
 from margrave.files.opening import open_source
@@ -58,7 +58,8 @@ class LaterFile:
         batch = join(self.batches, unit, notice)
         target = self.target or self._find_target()
         batch = labelled_only(batch, target, unit, notice, drop=drop_unlabelled, classes=classes)
-        return LabelledRows(self.features(batch), batch.cells[target], batch.lines, unit)
+        labels = spelt_as(classes, batch.cells[target])
+        return LabelledRows(self.features(batch), labels, batch.lines, unit)
 
     def _find_target(self) -> str:
         remembered = self.notes.target if _has_names(self.info) else None

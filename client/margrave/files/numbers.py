@@ -7,6 +7,7 @@ categories or its bad cells, by the same rules as for any other caller.
 from collections.abc import Sequence
 
 import polars as pl
+import polars.selectors as cs
 
 from margrave.errors import InvalidInput
 from margrave.files.reading import DecimalMark
@@ -46,22 +47,28 @@ class NumberReader:
         schema = cells.schema
         texts = cells.select(name for name in names if schema[name] == pl.String)
         plain = texts.select(pl.all().cast(pl.Float64, strict=False))
-        clean = {
+        clean = [
             text.name
             for text, numbers in zip(texts, plain, strict=True)
             if text.null_count() == numbers.null_count() or _only_gaps(text, numbers)
-        }
+        ]
         localised = [
             text.str.strip_chars()
-            for text in texts
-            if text.name not in clean and _mostly(text, _EITHER)
+            for text in texts.drop(cs.by_name(clean))
+            if _mostly(text, _EITHER)
         ]
-        marked = self.source.delimiter == ";" or any(_has(text, "[,]") for text in localised)
-        if self.mark is None and marked:
-            self.mark = _find_mark([*localised, *(text for text in texts if text.name in clean)])
-        # In a workbook or in JSON, a cell that reads as a number is one, whatever the locale.
-        if self.source.delimiter and self.mark != "point" and (marked or self.mark):
-            localised += [text for text in texts if text.name in clean and _has(text, _AMBIGUOUS)]
+        if self.mark is None and (
+            self.source.delimiter == ";" or any(_has(text, ",") for text in localised)
+        ):
+            # The numbers that a workbook or JSON stores as such say nothing of its text.
+            witnesses = [texts[name] for name in clean if self.source.delimiter]
+            self.mark = _find_mark([*localised, *witnesses])
+        if self.mark == "comma" or (self.mark is None and self.source.delimiter == ";"):
+            localised += [
+                texts[name].str.strip_chars()
+                for name in clean
+                if _has(texts[name], _AMBIGUOUS) and _find_mark([texts[name]]) != "point"
+            ]
         columns = {name: (texts[name], plain[name]) for name in clean}
         for text in localised:
             text = self._standardise(text, batch)
@@ -91,8 +98,15 @@ class NumberReader:
                 f"{self._cell(text, clashes, batch)}, but the file's decimal mark is the {mark}; "
                 "correct the cell, or give --decimal, or name the column with --categorical"
             )
-        if mark == "comma" and self.source.delimiter is None:
-            fits &= text.cast(pl.Float64, strict=False).is_null()
+        if mark == "comma":
+            # Such a point groups thousands only if no cell near it can be a plain decimal.
+            dotted = text.str.contains(_AMBIGUOUS) & ~text.str.contains(",")
+            decimals = ~fits & text.str.contains(_NUMBER["point"])
+            if dotted.any() and (decimals.any() or self.source.delimiter is None):
+                raise InvalidInput(
+                    f"{self._cell(text, dotted, batch)}, whose point could mark decimals or "
+                    "thousands; write the column's numbers without thousands marks"
+                )
         thousands = "," if mark == "point" else r"\."
         standard = text.str.replace_all(f"{thousands}|{_SPACERS}", "")
         return standard.str.replace_many({",": ".", "−": "-"}).zip_with(fits.fill_null(False), text)

@@ -34,7 +34,8 @@ STANDARD_INPUT = Path("-")
 _ZIP = b"PK\x03\x04"
 _MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"\xd0\xcf\x11\xe0": "excel", _ZIP: "excel"}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
-_JSON = re.compile(r"\s*(\[\s*)?\{")
+# An object that starts the file, or one of its next two lines.
+_JSON = re.compile(r'\s*(\[\s*)?\{|(.*\n){1,2}\{"[^"]')
 
 
 class _Unpacked(io.RawIOBase):
@@ -48,7 +49,8 @@ class _Unpacked(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return int(self.stream.readinto(buffer))
+            # One read at a time, or Ctrl-C could go unnoticed while a pipe is silent.
+            return int(self.stream.readinto1(buffer))
         except Exception as error:
             raise InvalidInput(f"the file is damaged or cut short: {error}") from None
 

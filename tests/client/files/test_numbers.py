@@ -37,6 +37,19 @@ def test_a_mark_that_nothing_shows_must_be_given(read, cell, point, comma):
     assert read(text, decimal="comma").rows.features["x"][1] == comma
 
 
+def test_a_column_of_plain_decimals_keeps_its_points_beside_decimal_commas(read):
+    assert read(table(["0.5", "1.234"], "0,5")).rows.features["x"].to_list() == [0.5, 1.234]
+    with pytest.raises(InvalidInput, match=r"line 3 has '1\.234'.*decimals or thousands"):
+        read(table(["0.5", "1.234", "2,5"], "0,5"))
+
+
+def test_json_may_hold_decimal_commas_as_text(read):
+    rows = '{"x": "1,5", "z": 1.234, "y": 1}\n{"x": "%s", "z": 0.5, "y": 2}\n'
+    assert read(rows % "2,500").rows.features.rows() == [(1.5, 1.234), (2.5, 0.5)]
+    with pytest.raises(InvalidInput, match="decimals or thousands"):
+        read(rows % "2.500")
+
+
 def test_between_commas_a_point_is_a_decimal_mark(read):
     assert read(table(["7", "1.234"], delimiter=",")).rows.features["x"][1] == 1.234
 

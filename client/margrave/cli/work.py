@@ -1,0 +1,26 @@
+"""The start of every command that reads a table."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from margrave.cli.connection import Connection
+from margrave.cli.terminal import progress
+from margrave.results.progress import Progress
+
+if TYPE_CHECKING:
+    from margrave.client import Client
+
+
+@contextmanager
+def working(
+    connection: Connection, *, bar: bool = True
+) -> Iterator[tuple[Callable[[], "Client"], Callable[[Progress], None]]]:
+    """Gives a function that waits for a client, and one that shows progress."""
+    with connection.starting() as connect, progress("reading", bar=bar) as on_progress:
+        # Importing polars makes a blocked read or wait carry on after Ctrl-C. Undo that.
+        import_module("polars")
+        signal.siginterrupt(signal.SIGINT, True)
+        yield connect, on_progress
