@@ -30,6 +30,8 @@ _log = logging.getLogger(__name__)
 class DaskSupervisor(JobSupervisor):
     """Connects when the job first has parts to send, so a two-class fit needs no cluster."""
 
+    has_cluster = True
+
     def __init__(
         self, cancelled: threading.Event, send: Callable[[Progress], None], cluster: Cluster
     ) -> None:
