@@ -18,6 +18,8 @@ R = TypeVar("R")
 class Supervisor:
     """Whoever runs the computation. This one never cancels, hears nothing and has no cluster."""
 
+    has_cluster = False
+
     def checkpoint(self) -> None:
         """Raise if the computation is to stop."""
 
@@ -51,6 +53,11 @@ def report(stage: str, fraction: float | None = None) -> None:
     supervisor = _supervisor.get()
     supervisor.checkpoint()
     supervisor.report(Progress(stage, fraction))
+
+
+def has_cluster() -> bool:
+    """Whether `spread` reaches other machines, which cannot share this one's memory."""
+    return _supervisor.get().has_cluster
 
 
 def spread(function: Callable[[S, T], R], shared: S, parts: Sequence[T]) -> list[R]:

@@ -45,6 +45,8 @@ class KernelExpansion:
         require_array("centres", self.centres, np.float64, None, None)
         require_array("biases", self.biases, np.float64, None)
         shape = self.centres.shape[0], len(self.biases)
+        if not isinstance(self.coefficients, csr_array):
+            raise ValueError("coefficients is not sparse")
         require_array("coefficients", self.coefficients, np.float64, *shape)
 
     @classmethod

@@ -7,7 +7,8 @@ another vector or a scalar on the right.
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import binding, ir
@@ -15,6 +16,8 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
+
+Count = TypeVar("Count", int, NDArray[np.int64])
 
 
 def _vector_bytes() -> int:
@@ -31,8 +34,14 @@ _CACHE_LINE = 64
 IN_ORDER = ("contract",)
 
 
-def lane_count(dtype: DTypeLike) -> int:
+@cache
+def lane_count(dtype: Any) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def padded(count: Count, dtype: DTypeLike = np.float32) -> Count:
+    """Rounded up to whole vectors. Whole float32 vectors are whole float64 vectors too."""
+    return count + -count % lane_count(dtype)
 
 
 def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:

@@ -11,9 +11,10 @@ from scipy.sparse import csc_array
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.kernels.lanes import lane_count, padded
 from margrave_server.learn.kernels.loops import Scratch
 from margrave_server.learn.kernels.points import Points
-from margrave_server.learn.kernels.tiling import BLOCK, Tiling, padded
+from margrave_server.learn.kernels.tiling import Tiling
 
 # The most numbers in one block of queries or of their sums.
 _BLOCK_SIZE = 1 << 19
@@ -37,7 +38,7 @@ def block_sums(tiling: Tiling, queries: Points, asked: Indices, terms: Terms) ->
     """(sums, asked), on this thread, in the precision of `queries` and `terms`."""
     centres = tiling.points(queries.values.dtype)
     count = len(terms.starts) - 1
-    out = np.zeros((count, padded(len(asked))))
+    out = np.zeros((count, padded(len(asked), queries.values.dtype)))
     scratch, cursors = Scratch.sized_for(queries), np.empty(count, np.int64)
     loops.add_sums(
         tiling.formula, queries, asked, centres, tiling.everyone, scratch, *terms, cursors, out, 0
@@ -50,7 +51,7 @@ def sums_by_block(
 ) -> Floats:
     """(queries, count), from a function like `block_sums` that is run on blocks in threads."""
     rows = queries.shape[0]
-    if rows <= BLOCK:
+    if rows <= lane_count(np.float32):
         return np.ascontiguousarray(sums(tiling.layout.place(queries), np.arange(rows)).T)
     out = np.empty((rows, count))
 

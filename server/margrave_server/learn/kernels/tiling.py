@@ -10,15 +10,13 @@ from numpy.typing import DTypeLike, NDArray
 from margrave_server.learn.arrays import Rows
 from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.kernels.lanes import aligned_empty, lane_count
+from margrave_server.learn.kernels.lanes import aligned_empty, padded
 from margrave_server.learn.kernels.loops import Formula, Scratch
 from margrave_server.learn.kernels.points import Layout, Points
 from margrave_server.learn.work import checkpoint, in_threads, thread_count
 
 R = TypeVar("R")
 
-# Blocks of queries are multiples of this, which is a whole number of vectors in both precisions.
-BLOCK = lane_count(np.float32)
 _TILE_BYTES = 1 << 19
 # In multiply-adds: less work does not repay waking a thread, and more would delay a cancel.
 _LEAST_WORK = 1 << 24
@@ -26,10 +24,6 @@ _MOST_WORK = 1 << 30
 # What the exponential and a sparse entry cost, in dense columns.
 _FINISH_COST = 10
 _SPARSE_COST = 3
-
-
-def padded(count: int) -> int:
-    return -(-count // BLOCK) * BLOCK
 
 
 def blocks(count: int, cost: int, most: int = 1 << 14) -> list[slice]:
@@ -86,8 +80,7 @@ class Tiling:
         if dtype == np.float32:
             asked = asked.in_single_precision()
         everyone, scratch = np.arange(queries.shape[0]), Scratch.sized_for(asked)
-        lanes = lane_count(dtype)
-        columns = max(-(-len(everyone) // lanes), 1) * lanes
+        columns = padded(max(len(everyone), 1), dtype)
         height = (
             max(_TILE_BYTES // (columns * centres.values.itemsize * loops.STRIP), 4) * loops.STRIP
         )

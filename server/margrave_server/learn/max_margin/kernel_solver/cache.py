@@ -8,8 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
-from margrave_server.learn.kernels.lanes import aligned_empty, lane_count
-from margrave_server.learn.kernels.tiling import padded
+from margrave_server.learn.kernels.lanes import aligned_empty, padded
 from margrave_server.learn.max_margin.kernel_solver.matrix import CACHE_BYTES, DEAR, Matrix
 from margrave_server.learn.max_margin.kernel_solver.stored import combine, gather
 
@@ -29,10 +28,10 @@ class PairMatrix:
     def __init__(self, whole: Matrix, members: Indices) -> None:
         self.whole, self.members = whole, members
         self.sizes = np.abs(whole.diagonal[members])
-        self.cached = whole.cost >= DEAR and whole.rounding is not None
+        self._cached = whole.cost >= DEAR and whole.rounding is not None
         self._room: NDArray[Any] = np.empty(0)
         self._filled = 0
-        if self.cached:
+        if self._cached:
             count, width = len(members), padded(len(members))
             capacity = min(count, CACHE_BYTES // (4 * width))
             self._rows = aligned_empty(capacity * width, np.float32).reshape(capacity, width)
@@ -40,8 +39,7 @@ class PairMatrix:
 
     def gram(self, chosen: Indices, dtype: DTypeLike) -> NDArray[Any]:
         """K[chosen, chosen], with spare columns up to whole vectors, until the next call."""
-        count, lanes = len(chosen), lane_count(dtype)
-        width = -(-count // lanes) * lanes
+        count, width = len(chosen), padded(len(chosen), dtype)
         if self._room.dtype != dtype or len(self._room) < count * width:
             self._room = aligned_empty(2 * count * width, dtype)
         gram = self._room[: count * width].reshape(count, width)
@@ -62,7 +60,7 @@ class PairMatrix:
         members = self.members
         if not (len(rows) and len(columns)):
             return np.zeros(len(rows))
-        if not self.cached or dtype == np.float64:
+        if not self._cached or dtype == np.float64:
             return self.whole.product(members[rows], members[columns], weights.astype(dtype))
         self._admit(columns)
         slots = self._slots[columns]

@@ -12,8 +12,13 @@ from margrave_server.learn.max_margin.kernel_solver.pivoting import optimise_by_
 from margrave_server.learn.max_margin.kernel_solver.selection import unsettled, working_set
 from margrave_server.learn.max_margin.kernel_solver.smo import optimise_pairs
 
-P = dict(fresh=6.0, cfresh=6.0, keep=1024, pkeep=1024, inner=0.1, whole=512, steps=0.25, trace=0)
-_MOST_FRESH = 1024
+# A working set keeps free rows from the last one, and takes fresh ones: this many for each √row.
+_FRESH_PER_ROOT = 6
+_MOST_FRESH = _MOST_KEPT = 1024
+# So few rows make one working set.
+_FEW_ROWS = 512
+# A round cuts its working set's violation to this share of the whole problem's.
+_ROUND_REACH = 0.1
 # Rows are set aside once fewer than this share of them are unsettled.
 _SHRINK_AT = 0.8
 # The violation must halve within this many rounds, and one more for every 20 rows.
@@ -30,7 +35,6 @@ class Descent:
 
     def __init__(self, matrix: PairMatrix, on_round: Callable[[float], None]) -> None:
         self._matrix, self._on_round = matrix, on_round
-        self._most_kept = P["keep"]
         self.dtype: type = np.float64 if matrix.whole.rounding is None else np.float32
         self.rounds = 0
         self.stalled = False
@@ -56,18 +60,15 @@ class Descent:
             self._on_round(violation)
             self.rounds += 1
 
-            if len(dual) > P["whole"]:
+            if len(dual) > _FEW_ROWS:
                 remaining = unsettled(dual, top, bottom)
                 if np.count_nonzero(remaining) < _SHRINK_AT * len(dual):
                     whole.coefficients[dual.places] = dual.coefficients
                     places = np.flatnonzero(remaining)
                     dual, kept = dual.take(places), np.searchsorted(places, kept)
-            fresh = min(
-                int(P["cfresh" if self._matrix.cached else "fresh"] * math.sqrt(len(dual))),
-                _MOST_FRESH,
-            )
-            kept = kept[: self._most_kept]
-            last = len(dual) <= max(P["whole"], fresh + len(kept))
+            fresh = min(int(_FRESH_PER_ROOT * math.sqrt(len(dual))), _MOST_FRESH)
+            kept = kept[:_MOST_KEPT]
+            last = len(dual) <= max(_FEW_ROWS, fresh + len(kept))
             if last:
                 chosen = np.arange(len(dual))
             else:
@@ -75,21 +76,10 @@ class Descent:
 
             part = dual.take(chosen)
             part.gradient -= (top + bottom) / 2
-            loose = goal if last or idle else max(goal, P["inner"] * violation)
+            loose = goal if last or idle else max(goal, _ROUND_REACH * violation)
             change = self._optimise(part, loose, goal)
             dual.coefficients[chosen] = part.coefficients
             moved = np.flatnonzero(change)
-            if P["trace"]:
-                print(
-                    self.rounds,
-                    len(dual),
-                    len(kept),
-                    len(chosen),
-                    len(moved),
-                    round(violation, 4),
-                    __import__("sys").modules[optimise_pairs.__module__].STATS,
-                    self.dtype.__name__,
-                )
             if last or self.dtype != dtype:
                 break
             idle = not len(moved)
@@ -110,5 +100,4 @@ class Descent:
             else:
                 gradient = part.gradient - ((part.coefficients - before) @ gram)[: len(part)]
                 optimise_by_pivots(gram, gradient, part.coefficients, *bounds, final_goal)
-                self._most_kept = P["pkeep"]
         return part.coefficients - before

@@ -4,15 +4,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from margrave.errors import MargraveError, NotConverged, NotSeparable
-from margrave_server.learn.arrays import Indices
+from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin.kernel_solver.binary import Unsolved
+from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS
 
 _NAMED_ROWS = 8
 # A row with less than this share of the largest coefficient is no part of a certificate.
 _NEGLIGIBLE = 1e-7
+_MOST_PRUNED = 800
 
 
 def refuse_contradictions(examples: Examples) -> None:
@@ -36,8 +38,9 @@ def refuse_contradictions(examples: Examples) -> None:
 
 
 def explain(
-    failure: Unsolved, examples: Examples, members: Indices, kernel: Kernel, hard: bool
+    failure: Unsolved, examples: Examples, matrix: PairMatrix, kernel: Kernel, hard: bool
 ) -> MargraveError:
+    members = matrix.members
     first, second = (examples.classes[label] for label in np.unique(examples.labels[members]))
     classes = f"classes {first!r:.40} and {second!r:.40}"
     rescale = {
@@ -67,7 +70,7 @@ def explain(
         )
     # The dual objective never falls below 0, so ‖w‖² ≤ 2Σ|β|. The convex combinations 2|β|/Σ|β| of
     # the two classes are then within √(8/Σ|β|) of each other, which is now down to rounding.
-    rows = np.sort(examples.origins[members[sizes > _NEGLIGIBLE * sizes.max()]])
+    rows = np.sort(examples.origins[members[_certificate(matrix, failure.coefficients)]])
     named = ", ".join(map(str, rows[:_NAMED_ROWS]))
     if len(rows) > _NAMED_ROWS:
         named += f" and {len(rows) - _NAMED_ROWS} more"
@@ -76,3 +79,19 @@ def explain(
         f"kernel's feature space, in a combination of rows {named}. Use a finite C.",
         rows=rows,
     )
+
+
+def _certificate(matrix: PairMatrix, coefficients: Floats) -> Indices:
+    """The rows of a vanishing combination, pruned to at most the feature space's rank plus 2."""
+    from scipy.optimize import nnls  # Slow to import, and only a failure needs it.
+
+    rows = np.flatnonzero(np.abs(coefficients) > _NEGLIGIBLE * np.abs(coefficients).max())
+    if len(rows) > _MOST_PRUNED:
+        return rows
+    values, vectors = np.linalg.eigh(matrix.gram(rows, np.float64)[:, : len(rows)])
+    rank = values > values[-1] / MOST_MASS
+    # Weights λ ≥ 0 with Σλyφ = 0, Σλy = 0 and Σλ = 1; a basic solution has the fewest.
+    signs = np.sign(coefficients[rows])
+    system = np.vstack([vectors[:, rank].T * signs, signs, np.ones(len(rows))])
+    weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=50 * len(rows))
+    return rows[weights > _NEGLIGIBLE * weights.max()] if residual < _NEGLIGIBLE else rows

@@ -11,9 +11,10 @@ from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.kernels.lanes import padded
 from margrave_server.learn.kernels.loops import Scratch
 from margrave_server.learn.kernels.rounding import Rounding
-from margrave_server.learn.kernels.tiling import Tiling, blocks, padded
+from margrave_server.learn.kernels.tiling import Tiling, blocks
 from margrave_server.learn.max_margin.kernel_solver.stored import FETCH_COST, combine, gather
 from margrave_server.learn.work import checkpoint, in_threads
 

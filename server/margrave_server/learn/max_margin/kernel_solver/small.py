@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, pairwise, product, starmap
+from typing import NamedTuple
 
 import numpy as np
 from numba import float64, int64
 
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
-from margrave_server.learn.kernels.lanes import aligned_empty, lane_count, width_of
+from margrave_server.learn.kernels.lanes import aligned_empty, padded
 from margrave_server.learn.max_margin.kernel_solver.dual import Verdict, judge, rescale, solution_of
 from margrave_server.learn.max_margin.kernel_solver.matrix import Matrix
 from margrave_server.learn.max_margin.kernel_solver.smo import (
@@ -20,62 +21,94 @@ from margrave_server.learn.max_margin.kernel_solver.smo import (
 )
 from margrave_server.learn.max_margin.solution import PairSolution
 
+Pair = tuple[int, int]
+
 _MOST_ROWS = 512
+# A class counts as at least this many rows, which limits the pairs in a batch.
+_LEAST_ROWS = 4
 _ATTEMPTS = 4
 _VERDICT_SIZE = len(Verdict._fields)
 _NORM_SQUARED, _GOAL = Verdict._fields.index("norm_squared"), Verdict._fields.index("goal")
 
 
-@dataclass(eq=False)
-class Batch:
-    """Pairs that share one small block of the kernel matrix.
+class _Layout(NamedTuple):
+    """The pairs laid end to end.
 
-    Attributes:
-        pairs: (p, 2) labels.
-        members: The rising positions of their rows, whose labels are `labels`.
-        values: K[members, members], flat, if it has been kept from an earlier solve.
+    Pair p has the rows `members[offsets[p]:offsets[p + 1]]`. Its kernel matrix begins at
+    `grams[corners[p]]`, with spare columns up to whole vectors.
     """
 
-    pairs: Indices
+    offsets: Indices
+    members: Indices
+    signs: Floats
+    corners: Indices
+    grams: Floats
+
+
+@dataclass(eq=False)
+class Batch:
+    """Pairs of labels, the rising positions and labels of their rows, and their bytes if kept."""
+
+    pairs: list[Pair]
     members: Indices
     labels: Indices
-    values: Floats | None = None
+    size: int
+    _kept: _Layout | None = None
 
     def solve(
-        self, matrix: Matrix, bounds: Floats, tol: float, starts: Sequence[PairSolution], keep: bool
-    ) -> list[PairSolution | None]:
-        """Solve in float64, with None for a pair that needs more than pair steps.
+        self,
+        matrix: Matrix,
+        bounds: Floats,
+        tol: float,
+        aim: float,
+        starts: Sequence[PairSolution],
+        keep: bool,
+    ) -> dict[Pair, PairSolution]:
+        """Solve in float64, leaving out any pair that needs more than pair steps.
 
-        `starts` is empty or has a solution for each pair.
+        Steps aim for a violation of `aim`, and `tol` is enough. `starts` is empty or has a solution
+        for each pair. With `keep`, the kernel values serve the next call too.
         """
-        members, pairs, lanes = self.members, self.pairs, lane_count(np.float64)
-        count, width = len(members), -(-len(members) // lanes) * lanes
-        if (values := self.values) is None:
-            values = aligned_empty(count * width, np.float64)
-            matrix.write(members, members, values.reshape(count, width), np.arange(count))
-        self.values = values if keep else None
-
-        sizes = np.bincount(self.labels)[pairs].sum(axis=1)
-        offsets, total = sizes.cumsum() - sizes, sizes.sum()
-        support, coefficients = np.empty(total, np.int64), np.empty(total)
-        counts, verdicts = np.zeros(len(pairs), np.int64), np.zeros((len(pairs), _VERDICT_SIZE))
+        layout = self._kept or self._lay_out(matrix)
+        self._kept = layout if keep else None
+        offsets, members = layout.offsets, layout.members
+        coefficients, verdicts = np.zeros(len(members)), np.zeros((len(self.pairs), _VERDICT_SIZE))
         if starts:
-            counts[:] = [len(start.support) for start in starts]
-            verdicts[:, _NORM_SQUARED] = [start.norm_squared for start in starts]
-            places = np.arange(counts.sum()) + (offsets - counts.cumsum() + counts).repeat(counts)
-            support[places] = np.concatenate([start.support for start in starts])
+            apart = np.arange(len(starts)) * len(bounds)
+            support = np.concatenate([start.support for start in starts])
+            support += apart.repeat([len(start.support) for start in starts])
+            places = np.searchsorted(members + apart.repeat(np.diff(offsets)), support)
             coefficients[places] = np.concatenate([start.dual_coef for start in starts])
-        room = aligned_empty((STATE_ROWS + (len(pairs) > 1) * sizes.max()) * width, np.float64)
+            verdicts[:, _NORM_SQUARED] = [start.norm_squared for start in starts]
+        state = aligned_empty(STATE_ROWS * _MOST_ROWS, np.float64)
         _solve_each(
-            values, members, self.labels, bounds, pairs, tol,
-            room, np.empty((6, count)), np.empty(count, np.int64),
-            offsets, counts, support, coefficients, verdicts,
+            offsets, layout.signs, layout.corners, layout.grams, bounds[members], tol, aim,
+            state, np.empty((4, _MOST_ROWS)), coefficients, verdicts,
         )  # fmt: skip
-        spans = map(slice, offsets.tolist(), (offsets + counts).tolist())
-        return [
-            None if verdict[_GOAL] else solution_of(verdict, support[span], coefficients[span], 1)
-            for verdict, span in zip(verdicts.tolist(), spans, strict=True)
-        ]
+        used = coefficients.nonzero()[0]
+        support, dual_coef = members[used], coefficients[used]
+        spans = starmap(slice, pairwise(np.searchsorted(used, offsets).tolist()))
+        return {
+            pair: solution_of(verdict, support[span], dual_coef[span], 1)
+            for pair, verdict, span in zip(self.pairs, verdicts.tolist(), spans, strict=True)
+            if not verdict[_GOAL]
+        }
+
+    def _lay_out(self, matrix: Matrix) -> _Layout:
+        count = len(self.members)
+        values = aligned_empty(count * padded(count, np.float64), np.float64).reshape(count, -1)
+        matrix.write(self.members, self.members, values, np.arange(count))
+        earlier, later = self.labels == np.array(self.pairs).T[:, :, None]
+        pairs, places = np.nonzero(earlier | later)
+        places, sizes = places.copy(), np.bincount(pairs)
+        offsets = np.append(0, sizes.cumsum())
+        corners = np.append(0, (sizes * padded(sizes, np.float64)).cumsum())
+        grams = values.ravel()
+        if len(self.pairs) > 1:
+            grams = aligned_empty(corners[-1], np.float64)
+            _cut(values, offsets, places, corners, grams)
+        signs = np.where(later[pairs, places], 1.0, -1.0)
+        return _Layout(offsets, self.members[places], signs, corners, grams)
 
 
 def small_batches(labels: Indices, by_class: Sequence[Indices]) -> Iterator[Batch]:
@@ -83,93 +116,89 @@ def small_batches(labels: Indices, by_class: Sequence[Indices]) -> Iterator[Batc
     groups: list[list[int]] = []
     sizes: list[int] = []
     for label, rows in enumerate(by_class):
-        if not groups or sizes[-1] + len(rows) > _MOST_ROWS // 2:
+        if not groups or sizes[-1] + max(len(rows), _LEAST_ROWS) > _MOST_ROWS // 2:
             groups.append([])
             sizes.append(0)
         groups[-1].append(label)
-        sizes[-1] += len(rows)
+        sizes[-1] += max(len(rows), _LEAST_ROWS)
     for one, other in combinations_with_replacement(range(len(groups)), 2):
-        pairs = [pair for pair in product(groups[one], groups[other]) if pair[0] < pair[1]]
+        pairs = [(a, b) for a, b in product(groups[one], groups[other]) if a < b]
         if pairs and (one == other or sizes[one] + sizes[other] <= _MOST_ROWS):
             classes = {*groups[one], *groups[other]}
             members = np.sort(np.concatenate([by_class[label] for label in classes]))
-            yield Batch(np.array(pairs), members, labels[members])
+            counts = np.bincount(labels[members])[np.array(pairs)].sum(axis=1)
+            size = 8 * int(counts @ padded(counts, np.float64))
+            yield Batch(pairs, members, labels[members], size)
+
+
+@compiled([reads(float64, 2), *[reads(int64)] * 3, writes(float64)])
+def _cut(
+    values: Floats, offsets: Indices, places: Indices, corners: Indices, grams: Floats
+) -> None:
+    for pair in range(len(offsets) - 1):
+        own = places[offsets[pair] : offsets[pair + 1]]
+        width = (corners[pair + 1] - corners[pair]) // len(own)
+        for row in range(len(own)):
+            source, target = values[own[row]], grams[corners[pair] + row * width :]
+            for column in range(len(own)):
+                target[column] = source[np.uint64(own[column])]
+            for column in range(len(own), width):
+                target[column] = 0
 
 
 @compiled(
     [
-        *[writes(float64), reads(int64), reads(int64), reads(float64), reads(int64, 2), float64],
-        *[writes(float64), writes(float64, 2), writes(int64)],
-        *[reads(int64), writes(int64), writes(int64), writes(float64), writes(float64, 2)],
+        *[reads(int64), reads(float64), reads(int64), reads(float64), reads(float64)],
+        *[
+            float64,
+            float64,
+            writes(float64),
+            writes(float64, 2),
+            writes(float64),
+            writes(float64, 2),
+        ],
     ],
     exact=True,
 )
 def _solve_each(
-    values: Floats,
-    members: Indices,
-    labels: Indices,
-    all_bounds: Floats,
-    pairs: Indices,
-    tol: float,
-    room: Floats,
-    vectors: Floats,
-    places: Indices,
     offsets: Indices,
-    counts: Indices,
-    support: Indices,
-    dual_coef: Floats,
+    all_signs: Floats,
+    corners: Indices,
+    grams: Floats,
+    all_bounds: Floats,
+    tol: float,
+    aim: float,
+    state: Floats,
+    vectors: Floats,
+    all_coefficients: Floats,
     verdicts: Floats,
 ) -> None:
-    """Pair p has `counts[p]` support vectors from `offsets[p]` on: its start, then its answer."""
-    lanes, stride = width_of(values), len(values) // len(members)
-    gram = values if len(pairs) == 1 else room[STATE_ROWS * stride :]
-    for pair in range(len(pairs)):
-        count = 0
-        for row in range(len(members)):
-            if labels[row] == pairs[pair, 0] or labels[row] == pairs[pair, 1]:
-                places[count] = row
-                count += 1
-        gradient, coefficients = vectors[0, :count], vectors[1, :count]
-        lower, upper = vectors[2, :count], vectors[3, :count]
-        bounds, sizes = vectors[4, :count], vectors[5, :count]
-        width, entry = (count + lanes - 1) // lanes * lanes, offsets[pair]
+    """The coefficients and the verdicts' norms come in as the starts, and go out as the answers."""
+    for pair in range(len(verdicts)):
+        own = slice(offsets[pair], offsets[pair + 1])
+        signs, bounds, coefficients = all_signs[own], all_bounds[own], all_coefficients[own]
+        gram, count = grams[corners[pair] : corners[pair + 1]], len(signs)
+        gradient, sizes = vectors[0, :count], vectors[1, :count]
+        lower, upper, width = vectors[2, :count], vectors[3, :count], len(gram) // count
         for k in range(count):
-            row = places[k]
-            source, target = values[row * stride :], gram[k * width :]
-            if len(pairs) > 1:
-                for column in range(count):
-                    target[column] = source[np.uint64(places[column])]
-                for column in range(count, width):
-                    target[column] = 0
-            bounds[k], sizes[k] = all_bounds[members[row]], abs(source[row])
-            upper[k] = bounds[k] if labels[row] == pairs[pair, 1] else 0.0
-            lower[k] = 0.0 if labels[row] == pairs[pair, 1] else -bounds[k]
-            coefficients[k] = 0.0
-            if entry < offsets[pair] + counts[pair] and support[entry] == members[row]:
-                coefficients[k] = dual_coef[entry]
-                entry += 1
+            lower[k], upper[k] = min(signs[k] * bounds[k], 0.0), max(signs[k] * bounds[k], 0.0)
+            sizes[k] = abs(gram[k * width + k])
         rescale(coefficients, bounds, verdicts[pair, _NORM_SQUARED])
-
+        hopeful = True
         for attempt in range(_ATTEMPTS + 1):
             for k in range(count):
-                gradient[k] = 1.0 if upper[k] > 0 else -1.0
+                gradient[k] = signs[k]
             for k in range(count):
                 if coefficients[k]:
-                    weight, source = coefficients[k], gram[k * width :]
+                    weight, row = coefficients[k], gram[k * width :]
                     for column in range(count):
-                        gradient[column] -= weight * source[column]
+                        gradient[column] -= weight * row[column]
             verdict = judge(gradient, coefficients, lower, upper, bounds, sizes, tol)
             for field in range(_VERDICT_SIZE):
                 verdicts[pair, field] = verdict[field]
-            goal, steps = AIM * verdict[_GOAL], step_budget(count)
-            if not goal or attempt == _ATTEMPTS:
+            if not (verdict[_GOAL] and hopeful and attempt < _ATTEMPTS):
                 break
-            if not take_steps(gram, width, gradient, coefficients, lower, upper, room, goal, steps):
-                break
-
-        entry = offsets[pair]
-        for k in range(count):
-            if coefficients[k]:
-                support[entry], dual_coef[entry] = members[places[k]], coefficients[k]
-                entry += 1
-        counts[pair] = entry - offsets[pair]
+            goal = AIM * min(verdict[_GOAL], aim)
+            hopeful = take_steps(
+                gram, width, gradient, coefficients, lower, upper, state, goal, step_budget(count)
+            )

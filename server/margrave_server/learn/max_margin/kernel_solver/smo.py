@@ -30,7 +30,6 @@ STATE_ROWS = 5
 _GRADIENT, _RISE_BAR, _FALL_BAR, _DIAGONAL, _SCORE = range(STATE_ROWS)
 # Steps times rows between checkpoints.
 _BATCH_WORK = 1 << 26
-STATS = [0]
 
 
 def optimise_pairs(

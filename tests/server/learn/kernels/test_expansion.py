@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.svm import SVC
+
+from margrave.errors import InvalidInput
+from margrave_server.learn.kernels.expansion import KernelExpansion
+from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.max_margin.kernel_solver import solve_pairs
+from tests.kernel_oracles import blobs, examples_of, kernel_matrix
+
+RBF = Kernel("rbf", 0.2)
+
+
+def fitted(kernel, examples, tol=None):
+    solutions = solve_pairs(examples, np.ones(len(examples)), kernel, tol)
+    return KernelExpansion.of(kernel, examples, solutions)
+
+
+def test_pairs_share_their_support_vectors_and_match_scikit_learn():
+    X, y = blobs(500, 5, classes=5)
+    expansion = fitted(RBF, examples_of(X[:400], y[:400]), 1e-8)
+    peer = SVC(gamma=0.2, tol=1e-8, decision_function_shape="ovo").fit(X[:400], y[:400])
+    assert len(expansion.centres) == len(peer.support_)
+    decisions = expansion.pair_decisions(X[400:], exact=True)
+    np.testing.assert_allclose(decisions, -peer.decision_function(X[400:]), atol=1e-5)
+
+
+@pytest.mark.parametrize("density", [1.0, 0.15])
+def test_signs_on_the_boundary_are_those_of_float64(density):
+    X, y = blobs(400, 12, density=density)
+    expansion = fitted(RBF, examples_of(X, y))
+    sides = expansion.pair_decisions(X, exact=True)[:, 0] > 0
+    above, below = X[sides][:100], X[~sides][:100]
+    for _ in range(35):
+        middle = (above + below) / 2
+        positive = expansion.pair_decisions(middle, exact=True) > 0
+        above, below = np.where(positive, middle, above), np.where(positive, below, middle)
+    rows = np.vstack([above, below, X, np.full((1, 12), 1e30)])
+    exact, quick = expansion.pair_decisions(rows, exact=True), expansion.pair_decisions(rows)
+    assert np.abs(exact[:200]).max() < 1e-9
+    assert (quick != exact).any(), "float32 was not used"
+    np.testing.assert_array_equal(quick > 0, exact > 0)
+    np.testing.assert_array_equal(expansion.pair_decisions(rows[7:8]), exact[7:8])
+
+
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+def test_a_precomputed_kernel_reads_the_columns_of_its_own_rows(container):
+    X, y = blobs(700, 4, classes=2)
+    K, some = kernel_matrix(RBF, X, X), np.arange(50, 650)
+    given = fitted(Kernel("precomputed"), examples_of(container(K[some]), y[some], some), 1e-9)
+    computed = fitted(RBF, examples_of(X[some], y[some]), 1e-9)
+    assert given.width == 700
+    np.testing.assert_allclose(
+        given.pair_decisions(container(K)), computed.pair_decisions(X, exact=True), atol=1e-7
+    )
+
+
+def test_an_overflow_names_its_row():
+    X, y = blobs(40, 2)
+    expansion = fitted(Kernel("poly", 1.0, 3), examples_of(X, y))
+    with pytest.raises(InvalidInput, match="overflows on row 1") as caught:
+        expansion.pair_decisions(np.array([[0, 0], [1e200, 1]]))
+    assert caught.value.rows == (1,)
+
+
+def test_parts_that_do_not_fit_together_are_refused():
+    expansion = fitted(RBF, examples_of(*blobs(40, 2)))
+    for change in (
+        {"centres": expansion.centres[1:]},
+        {"biases": np.zeros(2)},
+        {"biases": np.array([np.nan])},
+        {"coefficients": expansion.coefficients.toarray()},
+    ):
+        with pytest.raises(ValueError, match=r"coefficients|biases"):
+            replace(expansion, **change)
+    with pytest.raises(ValueError, match="not a kernel"):
+        Kernel("poly", degree=-1)

@@ -1,0 +1,36 @@
+import threading
+
+import pytest
+
+from margrave.errors import Cancelled
+from margrave_server.learn.work import Supervisor, in_threads, supervised
+
+
+def test_nested_calls_keep_their_order():
+    table = in_threads(lambda row: in_threads(lambda column: row * column, range(20)), range(20))
+    assert table == [[row * column for column in range(20)] for row in range(20)]
+
+
+def test_the_earliest_items_error_is_raised():
+    later_failed = threading.Event()
+
+    def fail(item):
+        if item == 0:
+            later_failed.wait(0.2)
+        later_failed.set()
+        raise ValueError(item)
+
+    with pytest.raises(ValueError, match="0"):
+        in_threads(fail, range(4))
+
+
+@pytest.mark.parametrize("count", [1, 50])
+def test_no_item_runs_after_a_cancel(count):
+    class Gone(Supervisor):
+        def checkpoint(self):
+            raise Cancelled("gone")
+
+    done = []
+    with supervised(Gone()), pytest.raises(Cancelled):
+        in_threads(done.append, range(count))
+    assert not done
