@@ -22,7 +22,7 @@ def evaluate(
     size = len(classes)
     cells = truth * size + answers.labels
     counts = np.bincount(cells[weights > 0], minlength=size * size).reshape(size, size)
-    weighed = np.bincount(cells, weights, size * size).reshape(size, size)
+    weighed = np.bincount(cells, weights, size * size).astype(np.float64).reshape(size, size)
     right, actual, predicted = weighed.diagonal(), weighed.sum(axis=1), weighed.sum(axis=0)
     precision, recall = _share(right, predicted), _share(right, actual)
     f1 = _share(2 * right, actual + predicted)

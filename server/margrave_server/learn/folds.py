@@ -23,7 +23,7 @@ def leaving_groups(examples: Examples) -> Indices:
     # Classes take their turns by what they hold, since their names must not matter.
     row_places = places[originals]
     pairs = np.unique(labels * len(firsts) + row_places)
-    holdings = np.bincount(pairs // len(firsts), np.sqrt(pairs % len(firsts)))
+    holdings = np.bincount(pairs // len(firsts), np.sqrt(pairs % len(firsts))).astype(np.float64)
     keys = _ranks(holdings)[labels] * len(firsts) + row_places
 
     order = np.lexsort((examples.weights, keys))

@@ -22,6 +22,9 @@ from margrave_server.learn.work import report, spread
 
 # Small tables get more folds: they are cheap, and a fifth of their rows would be missed.
 _FOLDS, _FOLDS_WHEN_SMALL, _SMALL = 5, 10, 1000
+# The loss is flat near the best sharpness, so stopping short costs little, and it is safer on rows
+# that are harder than the training rows.
+_TRUST = 0.75
 
 
 def calibrate(problem: Problem, solutions: list[PairSolution]) -> tuple[list[PairSolution], float]:
@@ -44,7 +47,8 @@ def calibrate(problem: Problem, solutions: list[PairSolution]) -> tuple[list[Pai
     scores: Floats = np.empty((len(examples), classes))
     for judged, values in _decisions(judges, examples.rows):
         scores[judged] = class_scores(values * slopes + offsets)
-    return calibrated, fit_sharpness(scores, labels, examples.weights, sizes)
+    best = fit_sharpness(scores, labels, examples.weights, sizes)
+    return calibrated, 1 + _TRUST * (best - 1)
 
 
 def _judges(

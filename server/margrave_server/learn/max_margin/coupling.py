@@ -1,28 +1,37 @@
 """From the calibrated log-odds of class pairs to each class's probability."""
 
-import math
+from functools import cache
 
 import numpy as np
-from numba import float64
 
-from margrave_server.learn.arrays import Floats
-from margrave_server.learn.compiled import compiled, reads, writes
+from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Answers
 from margrave_server.learn.voting import count_classes
 
+# The largest sharpness. No probability underflows at it.
+SHARPEST = 4.0
 # Scores closer than this could round to one probability, and so disagree with the label.
 _TIE = 1e-12
+# These keep the coupled probabilities well above the rounding of their linear system.
+_SUREST_LOG_ODDS, _LEAST_PROBABILITY = 20.0, 1e-12
 
 
 def class_scores(pair_log_odds: Floats) -> Floats:
-    """(n, k) log probabilities, up to a constant in each row.
+    """(n, k) logs of the probabilities that best fit the pairs' chances r_ij of i against j.
 
-    1 / p_i = Σ_j p_j / p_i, and each pair gives one of those ratios.
+    They minimise Σ (r_ji p_i − r_ij p_j)² = pᵀQp with Σ p = 1, so (Q + 11ᵀ) p is constant (Wu, Lin
+    and Weng's second method, as in LIBSVM).
     """
-    classes = count_classes(pair_log_odds.shape[1])
-    scores = np.zeros((len(pair_log_odds), classes))
-    _sum_odds(np.ascontiguousarray(pair_log_odds), scores, np.empty(classes))
-    return scores
+    count, classes = len(pair_log_odds), count_classes(pair_log_odds.shape[1])
+    earlier, later = _pairs(classes)
+    odds = np.exp(pair_log_odds.clip(-_SUREST_LOG_ODDS, _SUREST_LOG_ODDS))
+    defeats = np.zeros((count, classes, classes))
+    defeats[:, earlier, later], defeats[:, later, earlier] = odds / (1 + odds), 1 / (1 + odds)
+    system = 1 - defeats * defeats.transpose(0, 2, 1)
+    system[:, range(classes), range(classes)] += (defeats**2).sum(axis=2)
+    shares = np.linalg.solve(system, np.ones((count, classes, 1)))[..., 0]
+    shares /= shares.sum(axis=1, keepdims=True)
+    return np.log(np.maximum(shares, _LEAST_PROBABILITY))
 
 
 def couple(pair_log_odds: Floats, sharpness: float) -> Answers:
@@ -36,34 +45,15 @@ def couple(pair_log_odds: Floats, sharpness: float) -> Answers:
     scores = sharpness * class_scores(pair_log_odds)
     scores -= scores.max(axis=1, keepdims=True)
     scores[scores > -_TIE] = 0.0
-    labels = scores.argmax(axis=1)
     shares = np.exp(scores)
-    totals = shares.sum(axis=1, keepdims=True)
-
-    # For the top class 1 − p cancels, so it is summed from the other classes.
-    scores[np.arange(len(labels)), labels] = -np.inf
-    second = scores.max(axis=1, keepdims=True)
-    top = -second - np.log(np.exp(scores - second).sum(axis=1, keepdims=True))
-    others = np.minimum(scores - np.log(np.maximum(totals - shares, 1.0)), top)
-    return Answers(labels, np.where(scores == -np.inf, top, others), shares / totals)
+    # 1 − p is summed from the other classes, since for the top one it would cancel.
+    is_top = scores == 0
+    rest = (shares * ~is_top).sum(axis=1, keepdims=True)
+    tops = is_top.sum(axis=1, keepdims=True)
+    decisions = scores - np.log((tops - shares) + rest)
+    return Answers(scores.argmax(axis=1), decisions, shares / (tops + rest))
 
 
-@compiled([reads(float64, 2), writes(float64, 2), writes(float64)], serving=True, exact=True)
-def _sum_odds(pair_log_odds: Floats, scores: Floats, sums: Floats) -> None:
-    """scores_i = −log(1 + Σ_j odds of j against i), shifted by the largest term."""
-    count, classes = scores.shape
-    for row in range(count):
-        pair = 0
-        for earlier in range(classes):
-            for later in range(earlier + 1, classes):
-                scores[row, earlier] = min(scores[row, earlier], -pair_log_odds[row, pair])
-                scores[row, later] = min(scores[row, later], pair_log_odds[row, pair])
-                pair += 1
-            sums[earlier] = math.exp(scores[row, earlier])
-        pair = 0
-        for earlier in range(classes):
-            for later in range(earlier + 1, classes):
-                sums[earlier] += math.exp(scores[row, earlier] + pair_log_odds[row, pair])
-                sums[later] += math.exp(scores[row, later] - pair_log_odds[row, pair])
-                pair += 1
-            scores[row, earlier] -= math.log(sums[earlier])
+@cache
+def _pairs(classes: int) -> tuple[Indices, ...]:
+    return np.triu_indices(classes, 1)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +30,7 @@ def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
     problem = Problem(
         replace(examples, weights=examples.weights * class_weights[examples.labels]),
         Kernel(spec.kernel, gammas[len(gammas) // 2], spec.degree, spec.coef0),
-        Cs[(len(Cs) - 1) // 2],
+        Cs[0] if isinstance(spec.C, Sequence) else spec.C,
         spec.tol,
     )
     ranking = []
@@ -55,6 +56,7 @@ def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
         gamma=problem.kernel.gamma if settings.has_gamma(spec) else None,
         class_weight=None if spec.class_weight is None else by_label,
         tune=False,
+        tol=spec.tol or max(problem.default_tolerance, solver.kkt_violation),
     )
     return Fitted(classifier, resolved, solver, trials, warnings)
 
@@ -111,8 +113,8 @@ def _search_warnings(spec: MaxMargin, trials: tuple[Trial, ...]) -> tuple[str, .
         return ("no class has two distinct rows to cross-validate, so there was no search",)
     if unsolved := [trial.C for trial in trials if not trial.rows]:
         return (
-            f"the search left out {len(unsolved)} of {len(trials)} settings, from C={unsolved[0]:g} "
-            "up, that had no solution within the solver's reach",
+            f"the search left out {len(unsolved)} of {len(trials)} settings, with C of "
+            f"{unsolved[0]:g} or more, for which the solver found no solution",
         )
     return ()
 

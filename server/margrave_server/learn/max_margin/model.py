@@ -1,6 +1,5 @@
 """A fitted max-margin model."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -11,13 +10,13 @@ from margrave.results.model import Weights
 from margrave_server.learn.arrays import Floats, Indices, Rows, require_array
 from margrave_server.learn.contract import Answers, Output
 from margrave_server.learn.kernels.expansion import KernelExpansion
-from margrave_server.learn.max_margin.coupling import couple
+from margrave_server.learn.max_margin.coupling import SHARPEST, couple
 from margrave_server.learn.planes import Planes
 from margrave_server.learn.voting import count_classes, join_answers, vote
 
 Surface: TypeAlias = KernelExpansion | Planes
 
-_BLOCK_DECISIONS = 2**22
+_BLOCK_DECISIONS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +39,8 @@ class MaxMarginClassifier:
         count_classes(len(self.surface.biases))
         require_array("support", self.support, np.int64, None)
         require_array("dual_coef", self.dual_coef, np.float64, len(self.support))
-        if self.sharpness is not None and not 0 < self.sharpness < math.inf:
-            raise ValueError("sharpness is not finite and above zero")
+        if self.sharpness is not None and not 0 < self.sharpness <= SHARPEST:
+            raise ValueError("sharpness is out of range")
 
     @property
     def width(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.max_margin.coupling import SHARPEST
 from margrave_server.learn.voting import own_pairs
 from margrave_server.learn.work import checkpoint
 
@@ -16,7 +17,7 @@ _SETTLED = 1e-8
 # In log-odds per deviation. A pair that held-out rows contradict is flattened, never reversed.
 _LEAST_SLOPE = 0.01
 _LEAST_DEVIATION = 1e-6
-_SHARPNESS_RANGE = 0.5, 4.0
+_FLATTEST = 0.5
 
 
 def fit_sigmoids(
@@ -31,7 +32,8 @@ def fit_sigmoids(
     def sums(values: Floats) -> Floats:
         return np.bincount(pairs.ravel(), values.ravel()).astype(np.float64)
 
-    doubt = 1 / (sizes[labels, None] + 2)
+    # Jeffreys' half a row. Platt's whole row leaves small, easy tables underconfident.
+    doubt = 0.5 / (sizes[labels, None] + 1)
     is_later = np.arange(len(sizes) - 1) < labels[:, None]
     targets = np.where(is_later, 1 - doubt, doubt)
     shares = np.broadcast_to(weights[:, None], pairs.shape)
@@ -77,7 +79,7 @@ def fit_sharpness(scores: Floats, labels: Indices, weights: Floats, sizes: Indic
         means = (chances * scores).sum(axis=1)
         curve = weights @ (chances * (scores - means[:, None]) ** 2).sum(axis=1)
         step = (weights @ means - target) / curve if curve else 0.0
-        sharpness, earlier = float(np.clip(sharpness - step, *_SHARPNESS_RANGE)), sharpness
+        sharpness, earlier = float(np.clip(sharpness - step, _FLATTEST, SHARPEST)), sharpness
         if abs(sharpness - earlier) < _SETTLED:
             break
     return sharpness

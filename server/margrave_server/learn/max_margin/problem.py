@@ -1,10 +1,9 @@
 """One max-margin problem, handed to the solver that suits its kernel."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from margrave.errors import NotConverged, NotSeparable
 from margrave_server.learn.arrays import Indices
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.expansion import KernelExpansion
@@ -24,6 +23,12 @@ class Problem:
     C: float
     tol: float | None
 
+    @property
+    def default_tolerance(self) -> float:
+        if self.kernel.name == "linear":
+            return linear_solver.DEFAULT_TOLERANCE
+        return kernel_solver.default_tolerance(hard=math.isinf(self.C))
+
     def on(self, chosen: Indices) -> "Problem":
         """The same settings on some of the rows."""
         return replace(self, examples=self.examples.take(chosen))
@@ -33,19 +38,19 @@ class Problem:
         kernel = replace(self.kernel, gamma=gamma or self.kernel.gamma)
         return replace(self, kernel=kernel, C=C or self.C)
 
-    def solve(self, starts: Sequence[PairSolution] | None = None) -> list[PairSolution]:
-        bounds = self.C * self.examples.weights
-        if self.kernel.name == "linear":
-            return linear_solver.solve_pairs(self.examples, bounds, self.tol, starts)
-        return kernel_solver.solve_pairs(self.examples, bounds, self.kernel, self.tol, starts)
+    def solve(self) -> list[PairSolution]:
+        return next(self.solve_path([self.C]))
 
-    def solve_path(self, Cs: Sequence[float]) -> list[list[PairSolution]]:
-        """The solutions for rising values of C, up to the first that has none."""
-        path: list[list[PairSolution]] = []
-        with suppress(NotSeparable, NotConverged):
-            for C in Cs:
-                path.append(self.at(C, None).solve(path[-1] if path else None))
-        return path
+    def solve_path(self, Cs: Sequence[float]) -> Iterator[list[PairSolution]]:
+        """The solutions for each value of C in turn, each started from the one before."""
+        path = [C * self.examples.weights for C in Cs]
+        if self.kernel.name != "linear":
+            yield from kernel_solver.solve_path(self.examples, path, self.kernel, self.tol)
+            return
+        solutions = None
+        for bounds in path:
+            solutions = linear_solver.solve_pairs(self.examples, bounds, self.tol, solutions)
+            yield solutions
 
     def surface(self, solutions: Sequence[PairSolution]) -> Surface:
         if self.kernel.name == "linear":

@@ -6,6 +6,7 @@ rows. The settings of one gamma share their kernel values, and each C starts fro
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
@@ -13,6 +14,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave.errors import NotConverged, NotSeparable
 from margrave.results.model import Trial
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.folds import leaving_groups, split_groups
@@ -31,7 +33,7 @@ _AFTER_FOLD = (8, 5, 3, 2, 1)
 _SAMPLE_DOUBT, _FOLD_DOUBT = 4.0, 2.0
 # A setting goes on only if it could yet beat the leader's error by this much.
 _WORTHWHILE = 0.001
-# Enough to rank settings. The winner is solved again at the tolerance that was asked for.
+# Enough to rank settings, unless a tolerance is given. The winner is solved again.
 _TOLERANCE = 0.02
 
 
@@ -49,7 +51,7 @@ class _Round(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Course:
-    """What every part of the work needs. `rounds` has the folds, then the sample if there is one."""
+    """What every part of the work needs. `rounds` has the folds, then any sample."""
 
     problem: Problem
     Cs: Sequence[float]
@@ -66,12 +68,9 @@ def search(problem: Problem, Cs: Sequence[float], gammas: Sequence[float | None]
     groups = leaving_groups(examples)
     # One row with their whole weight stands for a group's copies.
     _, firsts, copies = np.unique(groups, return_index=True, return_counts=True)
-    weights = np.bincount(groups, examples.weights)[groups]
-    problem = replace(
-        problem,
-        examples=replace(examples, weights=weights),
-        tol=max(problem.tol or 0, _TOLERANCE),
-    )
+    weights = np.bincount(groups, examples.weights).astype(np.float64)[groups]
+    weighted = replace(examples, weights=weights)
+    problem = replace(problem, examples=weighted, tol=problem.tol or _TOLERANCE)
     labels = examples.labels[firsts]
     folds = split_groups(groups[firsts], labels, len(_AFTER_FOLD))
     if not folds:
@@ -84,13 +83,13 @@ def search(problem: Problem, Cs: Sequence[float], gammas: Sequence[float | None]
 
 
 def _sample(labels: Indices) -> list[tuple[Indices, Indices]]:
-    """A stratified sample and rows to test it on, unless it would be over half of a fold's rows.
+    """A stratified sample and rows to test it on, unless that would save too little.
 
     The rows come class by class, and shuffled within each.
     """
     count, sizes = len(labels), np.bincount(labels)
     share = max(0.1, 150 / count, 10 * len(sizes) / count)
-    if share > 0.4:
+    if share > 0.25:
         return []
     starts = np.flatnonzero(np.diff(labels, prepend=-1))
     depths = (np.arange(count) - np.repeat(starts, sizes[labels[starts]])) / sizes[labels]
@@ -99,7 +98,7 @@ def _sample(labels: Indices) -> list[tuple[Indices, Indices]]:
 
 
 class _Race:
-    """The settings' mistakes so far: on the folds, or on the sample for those that got no further."""
+    """Each setting's mistakes: on the folds so far, or on the sample if it got no further."""
 
     def __init__(self, course: _Course) -> None:
         self._course = course
@@ -196,7 +195,7 @@ class _Race:
 
     def _shares(self, setting: _Setting) -> Floats:
         weights = self._course.problem.examples.weights[self._tested(setting)]
-        return weights / weights.sum()
+        return weights / float(weights.sum())
 
 
 def _follow_path(course: _Course, part: tuple[int, list[_Setting]]) -> list[Mistakes]:
@@ -204,13 +203,18 @@ def _follow_path(course: _Course, part: tuple[int, list[_Setting]]) -> list[Mist
     number, path = part
     training, held_out = course.rounds[number]
     problem = course.problem.on(training).at(None, course.gammas[path[0].gamma])
-    solved = problem.solve_path([course.Cs[setting.C] for setting in path])
+    solved = []
+    with suppress(NotSeparable, NotConverged):
+        for solutions in problem.solve_path([course.Cs[setting.C] for setting in path]):
+            solved.append(solutions)
     if not solved:
         return []
     surface = problem.surface([solution for solutions in solved for solution in solutions])
     examples = course.problem.examples
     labels = np.empty((len(solved), len(held_out)), np.int64)
     for block, rows in row_blocks(examples.rows[held_out], len(surface.biases)):
-        by_setting = surface.pair_decisions(rows).reshape(rows.shape[0] * len(solved), -1)
+        by_setting = surface.pair_decisions(rows, exact=True).reshape(
+            rows.shape[0] * len(solved), -1
+        )
         labels[:, block] = vote(by_setting).labels.reshape(-1, len(solved)).T
     return list(labels != examples.labels[held_out])
