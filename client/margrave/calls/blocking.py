@@ -1,5 +1,6 @@
 """The blocking transport. Its coroutines never suspend, so they run without an event loop."""
 
+import math
 import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Iterator
@@ -14,6 +15,9 @@ from margrave.calls.endpoint import Endpoint
 from margrave.calls.transport import Methods
 
 R = TypeVar("R")
+
+# An endless wait can sleep through Ctrl-C, as it does in any process that has imported polars.
+_WAKE_SECONDS = 0.2
 
 
 def run(call: Coroutine[Any, Any, R]) -> R:
@@ -103,13 +107,17 @@ class _Stream:
         self._outbox.put(None)
 
     async def receive(self, timeout: float | None = None) -> Any:
-        try:
-            reply = self._inbox.get(timeout=timeout)
-        except Empty:
-            raise TimeoutError from None
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+        left = math.inf if timeout is None else timeout
+        while left > 0:
+            try:
+                reply = self._inbox.get(timeout=min(left, _WAKE_SECONDS))
+            except Empty:
+                left -= _WAKE_SECONDS
+                continue
+            if isinstance(reply, Exception):
+                raise reply
+            return reply
+        raise TimeoutError
 
     def has_reply(self) -> bool:
         return not self._inbox.empty()

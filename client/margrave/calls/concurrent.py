@@ -13,6 +13,8 @@ from margrave.calls.transport import Methods
 
 R = TypeVar("R")
 
+# When a channel is closed under a call, gRPC raises CancelledError though no task was cancelled.
+_CLOSED = "the channel is closed"
 _FALSE_STATUS = "Internal error from Core"
 
 
@@ -32,7 +34,12 @@ class AsyncioChannel:
         return self._opened[loop][name]
 
     async def unary(self, method: str, request: Any, timeout: float | None) -> Any:
-        return await self._method(method)(request, timeout=timeout, metadata=self._metadata)
+        try:
+            return await self._method(method)(request, timeout=timeout, metadata=self._metadata)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and not task.cancelling():
+                raise ValueError(_CLOSED) from None
+            raise
 
     def stream(self, method: str, timeout: float | None) -> "_Stream":
         return _Stream(self._method(method)(timeout=timeout, metadata=self._metadata))
@@ -78,8 +85,7 @@ class _Stream:
                 self._inbox.put_nowait(reply)
             self._inbox.put_nowait(None)
         except asyncio.CancelledError:
-            # This is how gRPC tells of a channel that was closed under the call.
-            self._inbox.put_nowait(ValueError("the channel is closed"))
+            self._inbox.put_nowait(ValueError(_CLOSED))
         except grpc.RpcError:
             self._inbox.put_nowait(await self._true_failure())
         except Exception as error:

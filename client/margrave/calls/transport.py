@@ -1,6 +1,6 @@
 """The little that differs between blocking and asyncio: how a message moves, and how to wait.
 
-A failed call raises `grpc.RpcError`.
+A failed call raises `grpc.RpcError`, or ValueError if its channel was closed.
 """
 
 from collections.abc import Callable, Iterable

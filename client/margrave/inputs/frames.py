@@ -1,6 +1,5 @@
 """Data frames and series of pandas, polars, Arrow and whatever else narwhals knows."""
 
-import re
 import sys
 from typing import Any
 
@@ -12,17 +11,19 @@ from margrave.inputs.columns import Coded, Column, Numbers, Unsendable, from_arr
 from margrave.inputs.grid import Grid, is_exact
 
 # What Arrow and Parquet call an unnamed pandas index.
-_SAVED_INDEX = re.compile(r"__index_level_\d+__")
+_UNNAMED_INDEX = "__index_level_"
 # Below this, Python's own loops are quicker than a frame library's calls.
-_FEW_CELLS = 2000
+_FEW_ROWS = 500
+_PLAIN_DTYPES = (nw.Float64, nw.Float32, nw.Int64, nw.Int32)
 
 
 def from_frame(data: Any) -> Grid | None:
     """None if `data` is not a data frame."""
     if nw.dependencies.is_pandas_dataframe(data):
         keys = data.columns.tolist()
-        matrix = _pandas_matrix(data)
-        return Grid([_from_pandas(s) for _, s in data.items()] if matrix is None else matrix, keys)
+        if (matrix := _pandas_matrix(data)) is not None:
+            return Grid(matrix, keys, lambda key: _from_pandas(data[key]))
+        return Grid([_from_pandas(series) for _, series in data.items()], keys)
     if (arrow := sys.modules.get("pyarrow")) and isinstance(
         data, arrow.RecordBatch | arrow.RecordBatchReader
     ):
@@ -32,9 +33,14 @@ def from_frame(data: Any) -> Grid | None:
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
         return None
-    saved = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
-    index = saved.get("index_columns", [])
-    keys = [key for key in frame.columns if key not in index and not _SAVED_INDEX.fullmatch(key)]
+    keys = frame.columns
+    saved = frame.to_native().schema.pandas_metadata if frame.implementation.is_pyarrow() else None
+    named = (saved or {}).get("index_columns", [])
+    if index := [key for key in keys if key in named or key.startswith(_UNNAMED_INDEX)]:
+        frame = frame.drop(index)
+        keys = frame.columns
+    if (matrix := _small_matrix(frame)) is not None:
+        return Grid(matrix, keys, lambda key: _from_narwhals(frame.get_column(key)))
     return Grid([_from_narwhals(frame.get_column(key)) for key in keys], keys)
 
 
@@ -67,6 +73,17 @@ def _pandas_matrix(frame: Any) -> NDArray[Any] | None:
     return matrix if len(dtypes) == 1 or is_exact(matrix) else None
 
 
+def _small_matrix(frame: nw.DataFrame[Any]) -> NDArray[Any] | None:
+    """Likewise for the few rows of a request. Many rows go by columns, which needs no copy."""
+    rows, columns = frame.shape
+    if not columns or rows > _FEW_ROWS:
+        return None
+    if not all(isinstance(dtype, _PLAIN_DTYPES) for dtype in frame.schema.values()):
+        return None
+    matrix = frame.to_numpy()
+    return matrix if is_exact(matrix) else None
+
+
 def _from_pandas(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype):
         return from_array(series.to_numpy())
@@ -86,7 +103,7 @@ def _from_narwhals(series: nw.Series[Any]) -> Column:
         return Unsendable(len(series), "collections")
     if dtype in (nw.Categorical, nw.Enum):
         return _categories(series)
-    if dtype == nw.String and len(series) > _FEW_CELLS:
+    if dtype == nw.String and len(series) > _FEW_ROWS:
         return _texts(series)
     if dtype == nw.Boolean or (dtype.is_numeric() and dtype not in (nw.Decimal, nw.Int128)):
         if not series.null_count():

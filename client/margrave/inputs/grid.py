@@ -1,6 +1,7 @@
 """Cells and column labels, whatever container they came in."""
 
 import reprlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,10 +26,16 @@ class Sparse:
 
 @dataclass(slots=True)
 class Grid:
-    """`keys` are the container's column labels. They are names unless all are numbers."""
+    """Cells that are not yet checked.
+
+    Attributes:
+        keys: The container's column labels. They are names unless all are numbers.
+        original: Gives a key's column in its own type, where a matrix has merged the types.
+    """
 
     cells: NDArray[Any] | Sparse | list[Column]
     keys: list[Any] | None = None
+    original: Callable[[Any], Column] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,7 +67,7 @@ class Grid:
         self.keys = keys[:position] + keys[position + 1 :]
         if isinstance(self.cells, list):
             return self.cells.pop(position)
-        column = from_array(self.cells[:, position].copy())
+        column = self.original(key) if self.original else from_array(self.cells[:, position])
         self.cells = np.delete(self.cells, position, axis=1)
         return column
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import assert_all_finite
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
@@ -58,7 +59,8 @@ class MargraveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X = self._validate(X, reset=True)
-        y = validate_data(self, y=column_or_1d(y, warn=True) if y is not None else y, reset=False)
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         if isinstance(sample_weight, int | float):
             sample_weight = np.full(len(y), sample_weight)
@@ -69,7 +71,8 @@ class MargraveClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        return self.classes_[self.model_.classify(self._validate(X)).positions]
+        positions = self.model_.classify(self._validate(X)).positions
+        return self.classes_[positions]
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         return self.model_.decision_function(self._validate(X))

@@ -1,0 +1,84 @@
+import math
+from dataclasses import asdict
+
+import grpc
+import numpy as np
+import pytest
+
+import margrave as mg
+from margrave import errors
+from margrave.v1 import model_pb2, spec_pb2, table_pb2
+from margrave.wire.arrays import read_matrix
+from margrave.wire.failures import from_status, to_status
+from margrave.wire.records import read_record, write_record
+from margrave.wire.specs import read_spec, write_spec
+
+ERRORS = [
+    kind
+    for kind in vars(errors).values()
+    if isinstance(kind, type) and issubclass(kind, mg.MargraveError)
+]
+
+
+@pytest.mark.parametrize("kind", ERRORS)
+def test_every_error_crosses_the_wire_within_the_limit_on_metadata(kind):
+    code, message, trailers = to_status(kind("語" * 9000, rows=range(10**5), column="語" * 9000))
+    assert 3 * len(message.encode()) + sum(len(value) for _, value in trailers) * 4 / 3 < 8000
+    error = from_status(code, message, trailers)
+    assert (type(error), error.rows[:2], error.column[0], str(error)[0]) == (
+        kind,
+        (0, 1),
+        "語",
+        "語",
+    )
+
+
+def test_a_status_from_a_proxy_goes_by_its_code():
+    assert type(from_status(grpc.StatusCode.UNAUTHENTICATED, "", ())) is mg.Unauthenticated
+    assert type(from_status(grpc.StatusCode.ABORTED, "", ())) is mg.MargraveError
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        mg.MaxMargin(),
+        mg.MaxMargin("poly", math.inf, 1 / 3e6, class_weight={"é": 2.0}, scale=False),
+        mg.MaxMargin(C=(1.0, 10.0), gamma=(0.5,), class_weight="balanced"),
+        mg.Parzen(0.5, priors=(0.25, 0.75), missing="error"),
+        mg.ParzenHyperplane(),
+    ],
+)
+def test_specs(spec):
+    write_spec(message := spec_pb2.Spec(), spec)
+    assert read_spec(message) == spec
+
+
+def test_records():
+    info = mg.ModelInfo(
+        spec=mg.Parzen(),
+        classes=(False, True),
+        rows=4,
+        columns=1,
+        named_columns=True,
+        features=(mg.Feature("coat", "category", ("long", "short")),),
+        trials=(mg.Trial(C=0.0, error=0.5, rows=4),),
+        notes={"source": "four rows"},
+    )
+    assert asdict(read_record(write_record(model_pb2.ModelInfo(), info), mg.ModelInfo)) == asdict(
+        info
+    )
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"rows": 2, "columns": 2, "values": [1, 2, 3]},
+        {"rows": -1, "columns": -1, "values": [1]},
+        {"rows": 1, "columns": 1, "data": b"short"},
+        {"rows": 1, "columns": 1, "data": np.ones(1).tobytes(), "values": [1]},
+        {"rows": 1, "columns": 1, "data": b"1", "type": 99},
+    ],
+)
+def test_a_matrix_that_contradicts_itself(fields):
+    with pytest.raises(mg.Malformed):
+        read_matrix(table_pb2.Matrix(**fields))
