@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.ticker import AsinhLocator, FuncFormatter, LogLocator, NullFormatter
 
 from margrave.plot import style
 from margrave.results.boundary import BoundaryScore
@@ -17,10 +17,11 @@ _PLAIN = FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−"))
 
 def draw_errors(axes: Axes, steps: Sequence[SweepStep], best_sigma: float) -> None:
     _curve(axes, steps, [step.loo_error for step in steps], label="leave-one-out", color=style.BLUE)
-    _curve(axes, steps, [step.train_error for step in steps], label="training", color=style.ORANGE)
+    training = {"label": "training", "color": style.ORANGE, "linestyle": (0, (3, 1.5))}
+    _curve(axes, steps, [step.train_error for step in steps], **training)
     _mark(axes, best_sigma, f"best σ = {best_sigma:.3g}")
-    axes.set_ylim(0, max(axes.get_ylim()[1], 0.01))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_ylim(0, max(axes.get_ylim()[1], 0.05))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     _finish(axes, steps, "Error of the Bayes classifier")
 
 
@@ -38,8 +39,10 @@ def draw_scores(axes: Axes, steps: Sequence[SweepStep]) -> None:
             look = {**look, "label": f"{look['label']} (a score of zero)"}
         _curve(axes, steps, logs, **look)
     # Log scores fall like −1/σ², so a plain axis would show only the last few.
-    if np.ptp(axes.get_ylim()) > 30:
-        axes.set_yscale("asinh", linear_width=2, subs=(1,))
+    if (span := np.ptp(axes.get_ylim())) > 30:
+        axes.set_yscale("asinh", linear_width=2)
+        ticks = AsinhLocator(2, base=10, subs=(1, 2, 5) if span < 1000 else (1,))
+        axes.yaxis.set_major_locator(ticks)
         axes.yaxis.set_major_formatter(_PLAIN)
         axes.autoscale_view()
     _finish(axes, steps, "Log boundary score (lower is better)")
@@ -77,6 +80,7 @@ def _finish(axes: Axes, steps: Sequence[SweepStep], title: str) -> None:
     axes.set(title=title, xlabel="σ (falling)", xscale="log")
     room = 1.1 if steps[0].sigma > steps[-1].sigma else 2
     high, low = axes.set_xlim(steps[0].sigma * room, steps[-1].sigma / room)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if 10 <= high / low < 2000 else (1,)))
     axes.xaxis.set_major_formatter(_PLAIN)
     axes.xaxis.set_minor_formatter(_PLAIN if high < 10 * low else NullFormatter())
     axes.grid(axis="y")

@@ -14,7 +14,7 @@ from margrave.plot.curves import planes_of
 from margrave.results.boundary import Hyperplane
 from margrave.results.sweep import BayesRegions, Picture, SweepStep
 
-_BOUNDARY: dict[str, Any] = {"label": "Bayes boundary", "color": style.MUTED, "linewidth": 1.0}
+_BOUNDARY: dict[str, Any] = {"label": "Bayes boundary", "color": "#4a525c", "linewidth": 1.0}
 _MOST_NAMED = 10
 
 
@@ -51,7 +51,7 @@ def _draw_regions(axes: Axes, picture: Picture, regions: BayesRegions) -> None:
         lead, colour = lead.reshape(side, side), _class_look(position)["color"]
         axes.contourf(across, up, lead, [0, math.inf], colors=[colour], alpha=0.11)
         if lead.min() < 0 < lead.max():
-            axes.contour(across, up, lead, [0], colors=[_BOUNDARY["color"]], linewidths=1.0)
+            axes.contour(across, up, lead, [0], colors=[_BOUNDARY["color"]], linewidths=1, zorder=3)
 
 
 def _draw_rows(axes: Axes, picture: Picture) -> list[Line2D]:
@@ -78,7 +78,7 @@ def _draw_plane(axes: Axes, picture: Picture, plane: Hyperplane, look: dict[str,
     ends, w = picture.corners.copy(), plane.w if len(plane.w) == 2 else plane.w[picture.places]
     solved = int(abs(w * (ends[1] - ends[0])).argmax())
     ends[:, solved] = -(plane.b + w[1 - solved] * ends[:, 1 - solved]) / w[solved]
-    return axes.plot(*ends.T, **look)[0]
+    return axes.plot(*ends.T, zorder=4, **look)[0]
 
 
 def _class_look(position: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from margrave.plot import curves, style
 from margrave.plot.maps import draw_maps
 from margrave.results.sweep import Sweep
 
-_WIDTH, _ROW_HEIGHT, _DPI = 11.0, 3.2, 150
+_WIDTH, _ROW_HEIGHT, _DPI = 11.0, 3.2, 140
 
 
 def plot_sweep(sweep: Sweep, path: str | PathLike[str] | None) -> Figure:

@@ -17,7 +17,7 @@ from margrave_server.learn.boundary.best_plane import (
     max_margin_section,
 )
 from margrave_server.learn.contract import Examples
-from margrave_server.learn.parzen.leave_one_out import best_sigma, default_sigmas, leave_one_out
+from margrave_server.learn.parzen.leave_one_out import Groups, best_sigma
 from margrave_server.learn.parzen.settings import check_sigma
 from margrave_server.learn.work import report
 from margrave_server.service.boundary import (
@@ -52,7 +52,8 @@ def sweep(request: SweepRequest[Model]) -> Iterator[SweepStep | SweepSummary]:
         else model_scorer(plane, data, scale=scale)
         for plane in request.planes
     ]
-    sigmas = np.array(request.sigmas) if request.sigmas else default_sigmas(examples)
+    groups = Groups.of(examples)
+    sigmas = np.array(request.sigmas) if request.sigmas else groups.default_sigmas()
     contest = None
     if request.best_hyperplane:
         require_two_classes(len(examples.classes))
@@ -61,7 +62,7 @@ def sweep(request: SweepRequest[Model]) -> Iterator[SweepStep | SweepSummary]:
             sigmas = down_to_the_margin(sigmas, max_margin.margin)
         contest = best_planes(max_margin, sigmas.tolist())
 
-    steps = leave_one_out(examples, sigmas)
+    steps = groups.sweep(sigmas)
     for done, step in enumerate(steps):
         if scorers or contest:
             report("scoring hyperplanes", done / len(steps))

@@ -60,7 +60,7 @@ def test_the_best_plane_among_sparse_rows(client):
     X, y = separable(1)
     wide = hstack([csr_array(X), csr_array((len(X), 20_000))], format="csr")
     dense, sparse = (
-        client.sigma_sweep(rows, y, [0.2], best_hyperplane=True, scale=False).steps[0]
+        client.sigma_sweep(rows, y, [1], best_hyperplane=True, scale=False).steps[0]
         for rows in (X, wide)
     )
     assert dense.angle > 1

@@ -8,14 +8,18 @@ import numpy as np
 from margrave.errors import NotSeparable
 from margrave.results.boundary import BoundaryScore, Hyperplane
 from margrave_server.learn.arrays import Floats
+from margrave_server.learn.boundary.climb import distinct
 from margrave_server.learn.boundary.descent import LEAST_GAIN, descend
+from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.score import Section
-from margrave_server.learn.boundary.search import likely_places
+from margrave_server.learn.boundary.starts import Screening, starts_near
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.max_margin.linear_solver import solve_pairs
 
 _ROUNDS = 4
 _MOST_ADDED_SIGMAS = 16
+# Below this share of the margin, any gain would be lost in the rounding of the log score.
+_LEAST_SIGMA = 1e-6
 
 
 def max_margin_section(examples: Examples) -> Section:
@@ -62,7 +66,8 @@ def best_planes(
             best = section.score(sigma)
         if reference.log_score <= best.log_score:
             section, best = max_margin, reference
-        section, best = _improve(section, best, max_margin.margin)
+        if max_margin.separates and sigma > _LEAST_SIGMA * max_margin.margin:
+            section, best = _improve(section, best, max_margin.margin)
         yield reference, best
 
 
@@ -72,7 +77,7 @@ def _improve(
     """Descend, then search the plane that is reached for a peak that the descent did not see."""
     if score.point is None:
         return section, score
-    probes = np.vstack([score.point, likely_places(section.mixture(score.sigma))])
+    probes = np.vstack([score.point, _likely_places(section.mixture(score.sigma))])
     for _ in range(_ROUNDS):
         plane, seen = descend(section, score.sigma, widest_margin, probes)
         if not seen < score.log_score - LEAST_GAIN:
@@ -85,3 +90,11 @@ def _improve(
             break
         probes = np.vstack([trial_score.point, probes])
     return section, score
+
+
+def _likely_places(mixture: Mixture) -> Floats:
+    """Distinct points near which the peaks should be, in the rows' columns."""
+    assert mixture.projections.chart
+    starts = starts_near(mixture, Screening(mixture).seeds())
+    apart = distinct(mixture, starts, mixture.shares(starts)[0], len(starts), apart=0.4)
+    return mixture.projections.chart.to_columns(starts[apart])

@@ -3,26 +3,32 @@
 Let φ be the unit feature map with φ(a)·φ(b) = exp(−‖a − b‖² / 4σ²). A Gaussian of the mixture is
 (φ(z)·φ(p_j))², so f(z) = φ(z)ᵀ T φ(z) with T = Σ_j weight_j φ(p_j) φ(p_j)ᵀ, and |f| is at most the
 spectral radius of T. That is never more than the mixture's mass or its RKHS norm.
+
+The bounds of any parts of a mixture add up to a bound on it. Its rows are in falling order of
+absolute weight, so the later parts matter less and less.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import gammainc
 
-from margrave_server.learn.arrays import Floats
+from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.projections import EPSILON, pieces
 
-_MOST_FOR_EIGENVALUES, _MOST_FOR_NORM = 192, 4096
+_MOST_FOR_EIGENVALUES = 192
+_PAIRS_FOR_NORMS, _LEAST_BLOCK = 2**25, 1024
 # The share by which a bound may be left looser than it could be.
 _SPARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Crowding:
-    """Gershgorin's bound on T, for each sign and each block of rows in order of weight.
+    """Gershgorin's bound on T, for each sign and each block of rows.
 
     Attributes:
         sums: (n,) Σ_j |weight_j| φ(p_i)·φ(p_j) over the block of row i. A high peak of the block
@@ -35,55 +41,71 @@ class Crowding:
 
     @classmethod
     def of(cls, mixture: Mixture, block_size: int) -> "Crowding":
-        """The mixture's rows are in falling order of absolute weight."""
-        heights = abs(mixture.weights)
-        sums, totals = heights.copy(), []
-        for side in (mixture.weights > 0, mixture.weights < 0):
-            rows, total = np.flatnonzero(side), 0.0
-            for part in pieces(len(rows), block_size):
-                if (rest := heights[rows[part.start :]].sum()) <= _SPARE * total:
-                    total += rest
-                    break
-                block = rows[part]
-                sums[block] = mixture.projections.gaussian_sums(
-                    block, block, heights[block], math.sqrt(2) * mixture.sigma
-                )
-                total += sums[block].max()
-            totals.append(total)
-        return cls(sums, max(totals))
+        sizes, width = abs(mixture.weights), math.sqrt(2) * mixture.sigma
+        sums = sizes.copy()
+
+        def largest_sum(block: Indices) -> float:
+            sums[block] = mixture.projections.gaussian_sums(block, block, sizes[block], width)
+            return float(sums[block].max())
+
+        signs = np.flatnonzero(mixture.weights > 0), np.flatnonzero(mixture.weights < 0)
+        return cls(sums, max(_by_blocks(mixture, rows, block_size, largest_sum) for rows in signs))
 
 
 def upper_bound(mixture: Mixture, crowding: Crowding, found: float) -> float:
-    """The least of the bounds, each widened by the most that rounding can have taken from it."""
+    """The least of the bounds, each widened by the most that rounding can have taken from it.
+
+    Each is tried only while it could bring the result closer to the value that was `found`.
+    """
     error = mixture.projections.rounding / mixture.sigma**2 + 8 * EPSILON
-    bound = mixture.mass
+    bound, enough = mixture.mass, found * (1 + _SPARE)
     if error < 1:
         bound = min(bound, crowding.bound * math.exp(error))
-        for method, most in (
-            (_spectral_radius, _MOST_FOR_EIGENVALUES),
-            (_norm, _MOST_FOR_NORM),
-            (_norm_by_moments, len(mixture)),
-        ):
-            # A method is tried on the heaviest rows, if it can gain anything.
-            rest = abs(mixture.weights[most:]).sum()
-            if max(rest, found * (1 + _SPARE)) < bound:
-                head = mixture if most >= len(mixture) else mixture.take(np.arange(most))
-                bound = min(bound, method(head, error) + rest)
+        rest = float(abs(mixture.weights[_MOST_FOR_EIGENVALUES:]).sum())
+        if max(rest, enough) < bound:
+            bound = min(bound, _spectral_radius(mixture, error) + rest)
+        if enough < bound:
+            bound = min(bound, _norm_by_moments(mixture, error))
+        if 2 * found < bound:
+            size = max(_PAIRS_FOR_NORMS // len(mixture), _LEAST_BLOCK)
+            norm = partial(_norm, mixture, error)
+            bound = min(bound, _by_blocks(mixture, np.arange(len(mixture)), size, norm, bound))
     return bound + 4 * (len(mixture) + 8) * EPSILON * mixture.mass
 
 
+def _by_blocks(
+    mixture: Mixture,
+    rows: Indices,
+    size: int,
+    block_bound: Callable[[Indices], float],
+    useless: float = math.inf,
+) -> float:
+    """Add up the blocks' bounds.
+
+    The remaining rows count at full height once they are light, or the total is heading past
+    `useless`.
+    """
+    total, sizes = 0.0, abs(mixture.weights[rows])
+    for part in pieces(len(rows), size):
+        done, rest = float(sizes[: part.start].sum()), float(sizes[part.start :].sum())
+        if done and (rest <= _SPARE * total or total * (1 + rest / done) > useless):
+            return total + rest
+        total += block_bound(rows[part])
+    return total
+
+
 def _spectral_radius(mixture: Mixture, error: float) -> float:
-    """With the Gram matrix LLᵀ, T has the eigenvalues of LᵀWL."""
-    rows = np.arange(len(mixture))
+    """For the heaviest rows. With their Gram matrix LLᵀ, T has the eigenvalues of LᵀWL."""
+    rows = np.arange(min(len(mixture), _MOST_FOR_EIGENVALUES))
     gram = np.exp(mixture.projections.squared_distances(rows, rows) / (-4 * mixture.sigma**2))
     # The radius grows with the Gram matrix, so a ridge as large as its error keeps this a bound.
     factor = np.linalg.cholesky(gram + len(rows) * error * np.eye(len(rows)))
-    return float(abs(np.linalg.eigvalsh(factor.T * mixture.weights @ factor)).max())
+    return float(abs(np.linalg.eigvalsh(factor.T * mixture.weights[rows] @ factor)).max())
 
 
-def _norm(mixture: Mixture, error: float) -> float:
-    """The RKHS norm, whose square is Σ_j weight_j f(p_j)."""
-    rows, weights = np.arange(len(mixture)), mixture.weights
+def _norm(mixture: Mixture, error: float, rows: Indices) -> float:
+    """The RKHS norm of some rows, in which the classes can cancel."""
+    weights = mixture.weights[rows]
     square = weights @ mixture.projections.gaussian_sums(rows, rows, weights, mixture.sigma)
     return math.sqrt(abs(square) + (error + len(rows) * EPSILON) * abs(weights).sum() ** 2)
 
@@ -95,11 +117,11 @@ def _norm_by_moments(mixture: Mixture, error: float) -> float:
     probability of k at the mean ‖q_j‖² of a Gaussian's squared norm. Orders 0 and 1 are summed
     with their signs, and the rest by the triangle inequality.
     """
-    space, sigma, heights = mixture.projections, mixture.sigma, abs(mixture.weights)
-    centre = space.combine(heights[None] / heights.sum())
+    space, sigma, sizes = mixture.projections, mixture.sigma, abs(mixture.weights)
+    centre = space.combine(sizes[None] / sizes.sum())
     squares = space.norms - 2 * space.inner(centre)[0] + space.dot(centre, centre)
     squares = np.maximum(squares, 0) / sigma**2
     damped = mixture.weights * np.exp(-squares / 2)
     first = space.lengths((space.combine(damped[None]) - damped.sum() * centre) / sigma)[0]
-    rest = heights @ np.sqrt(gammainc(2, squares))
-    return math.hypot(damped.sum(), first, rest) + math.sqrt(error) * float(heights.sum())
+    rest = sizes @ np.sqrt(gammainc(2, squares))
+    return math.hypot(damped.sum(), first, rest) + math.sqrt(error) * float(sizes.sum())

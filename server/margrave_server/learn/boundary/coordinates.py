@@ -1,13 +1,13 @@
 """The projections of dense and of sparse rows on a hyperplane among their own columns."""
 
 import numpy as np
+from scipy.linalg.blas import dger
 from scipy.sparse import csr_array, eye_array, issparse, vstack
 
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.boundary.chart import Chart
+from margrave_server.learn.boundary.gaussian_sums import projected_sums
 from margrave_server.learn.boundary.projections import EPSILON, Projections, squared_lengths
-from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.kernels.sums import kernel_sum
 
 _SMALL_MATRIX = 2**18
 # Fewer pairs than this do not repay laying the rows out for the compiled sum.
@@ -33,8 +33,10 @@ def _project(rows: Rows, normal: Floats, chart: Chart, centre: int = 0) -> Proje
         rows = rows.toarray()
     # Rows are subtracted first, so that an offset which they share costs no precision.
     offsets = rows - rows[centre]
-    offsets -= np.outer(offsets @ normal, normal)
-    return DenseProjections(offsets, chart.centred_on(rows[centre]))
+    heights, chart = offsets @ normal, chart.centred_on(rows[centre])
+    # In place, since the rows can fill much of the memory.
+    offsets = dger(-1.0, normal, heights, a=offsets.T, overwrite_a=True).T
+    return DenseProjections(offsets, heights, chart, rows, np.arange(len(rows)))
 
 
 def _without_empty_columns(
@@ -58,19 +60,52 @@ def _without_empty_columns(
     )
 
 
-class DenseProjections(Projections):
-    chart: Chart
+class _RowProjections(Projections):
+    """The projections of `rows[members]`, whose coordinates along the normal are `heights`."""
 
-    def __init__(self, offsets: Floats, chart: Chart) -> None:
-        self._offsets, self.chart = offsets, chart
+    chart: Chart
+    _rows: Rows
+    _members: Indices
+    _heights: Floats
+
+    def gaussian_sums(
+        self,
+        queries: Indices,
+        centres: Indices,
+        coefficients: Floats,
+        sigma: float,
+        *,
+        rough: bool = False,
+    ) -> Floats:
+        if len(queries) * len(centres) <= _FEW_PAIRS:
+            return super().gaussian_sums(queries, centres, coefficients, sigma)
+        # Single precision needs σ² in its range, and rows within about 1,000 σ of each other.
+        single = rough and 1e-15 < sigma < 1e15 and self.rounding < 1e-8 * sigma**2
+        return projected_sums(
+            (self._rows[self._members[queries]], self._heights[queries]),
+            (self._rows[self._members[centres]], self._heights[centres]),
+            coefficients,
+            sigma,
+            np.float32 if single else np.float64,
+        )
+
+
+class DenseProjections(_RowProjections):
+    def __init__(
+        self, offsets: Floats, heights: Floats, chart: Chart, rows: Floats, members: Indices
+    ) -> None:
+        self._offsets, self._heights, self.chart = offsets, heights, chart
+        self._rows, self._members = rows, members
         self.norms = squared_lengths(offsets)
         self.width, self.cost = offsets.shape[1], offsets.size
-        self.rounding = 4 * (self.width + 2) * EPSILON * self.norms.max()
+        self.rounding = 4 * (self.width + 2) * EPSILON * (self.norms + heights**2).max()
 
     def take(self, chosen: Indices) -> Projections:
         offsets, first = self._offsets[chosen], self._offsets[chosen[0]]
         offsets -= first
-        return DenseProjections(offsets, self.chart.centred_on(first))
+        heights = self._heights[chosen] - self._heights[chosen[0]]
+        chart = self.chart.centred_on(first)
+        return DenseProjections(offsets, heights, chart, self._rows, self._members[chosen])
 
     def pick(self, chosen: Indices) -> Floats:
         return self._offsets[chosen]
@@ -87,23 +122,15 @@ class DenseProjections(Projections):
     def gaps(self, left: Indices, right: Indices) -> Floats:
         return np.sqrt(squared_lengths(self._offsets[left] - self._offsets[right]))
 
-    def gaussian_sums(
-        self, queries: Indices, centres: Indices, coefficients: Floats, sigma: float
-    ) -> Floats:
-        if len(queries) * len(centres) <= _FEW_PAIRS:
-            return super().gaussian_sums(queries, centres, coefficients, sigma)
-        kernel = Kernel("rbf", gamma=0.5 / sigma**2)
-        return kernel_sum(kernel, self._offsets[queries], self._offsets[centres], coefficients)
 
-
-class SparseProjections(Projections):
+class SparseProjections(_RowProjections):
     """The projections are dense, so they are never formed."""
 
-    chart: Chart
+    _rows: csr_array
 
     def __init__(self, rows: csr_array, normal: Floats, chart: Chart) -> None:
         self._rows, self._normal, self.chart = rows, normal, chart
-        self._heights: Floats = rows @ normal
+        self._heights, self._members = rows @ normal, np.arange(rows.shape[0])
         lengths = squared_lengths(rows)
         self.norms = np.maximum(lengths - self._heights**2, 0)
         self.width, self.cost = rows.shape[1], rows.nnz + sum(rows.shape)

@@ -21,7 +21,8 @@ def net_weights(
     rows, runs = _ties(leaders, np.zeros_like(leaders), distances, slack)
     random = np.random.default_rng(0)
     while len(rows):
-        rows, runs = _ties(rows, runs, _random_coordinate(projections, rows, random), blur[rows])
+        # Equivalent rows agree along any direction, and other rows seldom do.
+        rows, runs = _ties(rows, runs, projections.random_coordinate(rows, random), blur[rows])
         starts = np.diff(runs, prepend=-1) != 0
         firsts = rows[starts][starts.cumsum() - 1]
         same = starts | (
@@ -33,17 +34,6 @@ def net_weights(
     net = np.bincount(leaders, signed_weights, len(leaders))
     gross = np.bincount(leaders, abs(signed_weights), len(leaders))
     return np.where(abs(net) > _CANCELLED * gross, net, 0.0)
-
-
-def _random_coordinate(
-    projections: Projections, rows: Indices, random: np.random.Generator
-) -> Floats:
-    """Where the rows lie along a random direction: equivalent rows agree, and others seldom do."""
-    coefficients = np.zeros((1, len(projections)))
-    coefficients[0, rows] = random.standard_normal(len(rows))
-    direction = projections.combine(coefficients)
-    coordinates: Floats = projections.inner(direction)[0, rows]
-    return coordinates / (projections.lengths(direction)[0] or 1.0)
 
 
 def _ties(rows: Indices, runs: Indices, keys: Floats, slack: Floats) -> tuple[Indices, Indices]:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.boundary.projections import EPSILON, Projections, pieces
+from margrave_server.learn.boundary.projections import EPSILON, LEAST_EXPONENT, Projections, pieces
 from margrave_server.learn.work import in_threads
 
 _CELLS_AT_ONCE = 2**19
@@ -88,6 +88,7 @@ class Mixture:
             totals = self.counts.sum() + np.expm1(terms) @ self.counts
             np.exp(terms, out=terms)
         else:
+            np.maximum(terms, LEAST_EXPONENT, out=terms)
             totals = np.exp(terms, out=terms) @ self.counts
         terms *= self.counts
         with np.errstate(divide="ignore"):

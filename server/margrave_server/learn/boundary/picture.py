@@ -10,7 +10,9 @@ from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples, Output
 from margrave_server.learn.parzen.fit import fit
 
-_PANELS, _SIDE = 4, 96
+# Where in the falling range the boundary is drawn. It changes most among the larger widths.
+_PANELS = np.array([0, 0.25, 0.5, 1])
+_SIDE = 96
 _MOST_ROWS = 1500
 _BORDER = 0.08
 # Keeps the leads finite in single precision, however small σ is.
@@ -49,8 +51,8 @@ def bayes_regions(
 def shown_sigmas(sigmas: Floats, best: float) -> list[float]:
     """Up to four of the widths, falling and spread over the range. The best is one of them."""
     falling = np.unique(sigmas)[::-1]
-    if len(falling) > _PANELS:
-        places = np.linspace(0, len(falling) - 1, _PANELS).round().astype(np.int64)
+    if len(falling) > len(_PANELS):
+        places = (_PANELS * (len(falling) - 1)).round().astype(np.int64)
         best_place = np.flatnonzero(falling == best)[0]
         places[abs(places - best_place).argmin()] = best_place
         falling = falling[places]

@@ -10,6 +10,8 @@ from margrave_server.learn.boundary.chart import Chart
 from margrave_server.learn.work import in_threads
 
 EPSILON = float(np.finfo(np.float64).eps)
+# Lower exponents count as this: it changes no sum, and avoids slow subnormal arithmetic.
+LEAST_EXPONENT = -600.0
 _TILE = 512
 
 
@@ -42,7 +44,7 @@ class Projections(ABC):
     width: int
     cost: int
     chart: Chart | None = None
-    batch = 8
+    batch = 16
 
     def __len__(self) -> int:
         return len(self.norms)
@@ -83,6 +85,14 @@ class Projections(ABC):
     def lengths(self, points: Floats) -> Floats:
         return np.sqrt(np.maximum(self.dot(points, points), 0))
 
+    def random_coordinate(self, rows: Indices, random: np.random.Generator) -> Floats:
+        """Where some rows lie along a random unit vector in their span."""
+        coefficients = np.zeros((1, len(self)))
+        coefficients[0, rows] = random.standard_normal(len(rows))
+        direction = self.combine(coefficients)
+        coordinates: Floats = self.inner(direction)[0, rows]
+        return coordinates / float(self.lengths(direction)[0] or 1.0)
+
     def squared_distances(self, left: Indices, right: Indices) -> Floats:
         distances = self.gram(left, right)
         distances *= -2
@@ -92,16 +102,25 @@ class Projections(ABC):
         return np.maximum(distances, 0, out=distances)
 
     def gaussian_sums(
-        self, queries: Indices, centres: Indices, coefficients: Floats, sigma: float
+        self,
+        queries: Indices,
+        centres: Indices,
+        coefficients: Floats,
+        sigma: float,
+        *,
+        rough: bool = False,
     ) -> Floats:
-        """Σ_j coefficients_j exp(−‖p_i − p_j‖² / 2σ²) over the centres, at each of the queries."""
+        """Σ_j coefficients_j exp(−‖p_i − p_j‖² / 2σ²) over the centres, at each of the queries.
+
+        `rough` allows single precision.
+        """
 
         def sums_at(part: slice) -> Floats:
             sums = np.zeros(len(queries[part]))
             for tile in pieces(len(centres), 2 * _TILE):
                 exponents = self.squared_distances(queries[part], centres[tile])
                 exponents *= -0.5 / sigma**2
-                sums += np.exp(exponents, out=exponents) @ coefficients[tile]
+                sums += np.exp(np.maximum(exponents, LEAST_EXPONENT)) @ coefficients[tile]
             return sums
 
         return np.concatenate(in_threads(sums_at, pieces(len(queries), _TILE)))
