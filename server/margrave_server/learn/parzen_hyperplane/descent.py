@@ -22,7 +22,7 @@ from margrave_server.learn.work import checkpoint
 
 # The start's Σ C σ². As σ falls below the margin, it becomes the max-margin plane.
 _START_PRICE = 1000.0
-_START_TOL = 1e-2
+_START_TOL = 1e-5
 # Below this share of the margin, a smaller σ turns the plane by less than rounding does.
 _SHARPEST = 1e-5
 _MOST_RESTARTS = 200
@@ -113,8 +113,9 @@ class ParzenError:
         """S and Sᵀ, where S Sᵀ inverts a model of the Hessian, or for wide rows its diagonal."""
         near = np.flatnonzero(curvatures > 1e-6 * curvatures.max())
         rows = self._rows[near] * (np.sqrt(curvatures[near]) / self._sigma)[:, None]
+        diagonal = (rows * rows).sum(axis=0) + 1e-30
         # Turning w costs about Σ q t, whatever the rows.
-        diagonal = (rows * rows).sum(axis=0) + curvatures.sum() + 1e-30
+        diagonal[:-1] += curvatures.sum()
         if len(diagonal) > _WIDEST_FACTOR:
             scales = np.maximum(diagonal, np.quantile(diagonal, 0.99)) ** -0.5
             return scales.__mul__, scales.__mul__

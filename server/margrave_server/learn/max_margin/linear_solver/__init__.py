@@ -1,5 +1,5 @@
 """Exact linear support vector machines."""
 
-from margrave_server.learn.max_margin.linear_solver.pairs import solve_pairs
+from margrave_server.learn.max_margin.linear_solver.pairs import DEFAULT_TOLERANCE, solve_pairs
 
-__all__ = ["solve_pairs"]
+__all__ = ["DEFAULT_TOLERANCE", "solve_pairs"]

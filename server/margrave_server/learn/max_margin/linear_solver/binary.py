@@ -28,7 +28,7 @@ class BinarySolver:
     | hard, wide | as for soft, on the rows near the margin |
     """
 
-    def __init__(self, tol: float | None) -> None:
+    def __init__(self, tol: float) -> None:
         self._tol = tol
         self.rounds = 0
         self.method = "Newton"

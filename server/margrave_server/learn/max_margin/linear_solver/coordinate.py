@@ -18,7 +18,7 @@ _PASSES = 6
 _VISITED_CELLS = 2**21
 
 
-def descend(problem: Problem, tol: float | None) -> tuple[Point, int]:
+def descend(problem: Problem, tol: float) -> tuple[Point, int]:
     """Sweep until the problem is solved, or Newton's method would have been cheaper.
 
     Also counts the rounds. Costs are in multiply-adds on sparse rows.
@@ -35,7 +35,7 @@ def descend(problem: Problem, tol: float | None) -> tuple[Point, int]:
         )  # fmt: skip
         rounds, spent = rounds + 1, spent + (visits + count) * per_row
         point = assess(problem, plane, multipliers)
-        free = np.count_nonzero(point.depths[multipliers > 0] <= 0)
+        free = int(np.count_nonzero(point.depths[multipliers > 0] <= 0))
         by_factors = 1e6 + 15 * (4 * free**2 + min(free, problem.width) ** 3 / 90)
         if point.meets(tol) or not spent < min(by_factors, 2000 * free * per_row):
             return point, rounds

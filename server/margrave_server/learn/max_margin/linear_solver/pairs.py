@@ -1,6 +1,7 @@
 """One linear machine for each pair of classes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from margrave.errors import NotConverged, NotSeparable
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples
+from margrave_server.learn.kernels.kernel import Kernel
+from margrave_server.learn.max_margin import kernel_solver
 from margrave_server.learn.max_margin.linear_solver.binary import BinarySolver
 from margrave_server.learn.max_margin.linear_solver.class_pairs import (
     Pair,
@@ -16,10 +19,12 @@ from margrave_server.learn.max_margin.linear_solver.class_pairs import (
 )
 from margrave_server.learn.max_margin.linear_solver.frame import BIAS_CELL
 from margrave_server.learn.max_margin.linear_solver.hulls import HullsMeet
-from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess
+from margrave_server.learn.max_margin.linear_solver.problem import Point, Problem, assess, is_within
 from margrave_server.learn.max_margin.solution import PairSolution
 
+DEFAULT_TOLERANCE = 1e-8
 _NAMED_ROWS = 8
+_SMALL_CLASS = 500
 _LARGEST_BOUND = 1e250
 _AT_A_BOUND = 1e-9
 
@@ -29,7 +34,7 @@ class _Job:
     origins: Indices
     bounds: Floats
     hard: bool
-    tol: float | None
+    tol: float
     starts: Sequence[PairSolution] | None
     keeps_planes: bool
 
@@ -42,11 +47,20 @@ def solve_pairs(
 ) -> list[PairSolution]:
     """Minimise ½‖w‖² + Σ bounds × hinge for each pair. Infinite bounds give the hard margin.
 
-    `tol` limits both the KKT violation and the relative duality gap; None is 1e-8 and 1e-10.
+    `tol` limits the KKT violation, and a hundredth of it the relative duality gap.
     A start that is still optimal is kept. Any other would save too few steps to be of use.
     """
-    hard = bool(np.isinf(bounds).all())
-    job = _Job(examples.origins, bounds, hard, tol, starts, planes_are_small(examples))
+    tol, hard = tol or DEFAULT_TOLERANCE, bool(np.isinf(bounds).all())
+    keeps_planes = planes_are_small(examples)
+    if not (hard or keeps_planes) and np.bincount(examples.labels).max() <= _SMALL_CLASS:
+        # Many small classes of wide rows: the pairs share their rows' products.
+        with suppress(NotConverged):
+            starts = kernel_solver.solve_pairs(
+                examples, bounds, Kernel("linear"), tol / 1e3, starts
+            )
+            if all(is_within(tol, s.kkt_violation, s.duality_gap, s.objective) for s in starts):
+                return starts
+    job = _Job(examples.origins, bounds, hard, tol, starts, keeps_planes)
     return map_pairs(_solve_pair, job, examples)
 
 

@@ -17,12 +17,11 @@ from margrave_server.learn.max_margin.linear_solver.packed import (
     span,
 )
 
-ROUNDING = 16 * float(np.finfo(np.float64).eps)
+_ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _BEYOND_ROUNDING = 1e-7
 _NARROW = 100
 _LOOSEST = 0.1
-_DEFAULT_GAP = 1e-10
-_DEFAULT_VIOLATION = 1e-8
+_LEAST_GAP = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +88,14 @@ class Point:
     gap: float
     violation: float
 
-    def meets(self, tol: float | None) -> bool:
-        violation, gap = (min(tol, _LOOSEST),) * 2 if tol else (_DEFAULT_VIOLATION, _DEFAULT_GAP)
-        return self.violation <= violation and self.gap <= gap * self.objective < np.inf
+    def meets(self, tol: float) -> bool:
+        return is_within(tol, self.violation, self.gap, self.objective)
+
+
+def is_within(tol: float, violation: float, gap: float, objective: float) -> bool:
+    """Whether the violation is at most `tol`, and the relative gap at most a hundredth of it."""
+    tol = min(tol, _LOOSEST)
+    return violation <= tol and gap <= max(tol / 100, _LEAST_GAP) * objective < np.inf
 
 
 def assess(problem: Problem, plane: Floats, multipliers: Floats) -> Point:
@@ -145,7 +149,7 @@ def _survey(
                 size += abs(values[start + at] * plane[column])
                 sizes[column] += abs(values[start + at] * multiplier)
             sampled += multiplier
-            if abs(slack) <= ROUNDING * size:
+            if abs(slack) <= _ROUNDING * size:
                 slack = 0.0
         if multiplier == 0.0 and slack <= 0.0:
             depths[row] = -slack
@@ -160,7 +164,7 @@ def _survey(
         else:
             gap += multiplier * abs(slack)
     # The rows on the margin stand for all in the size of the terms of Σ α y x.
-    noise = ROUNDING * total / sampled if sampled > 0.0 else 0.0
+    noise = _ROUNDING * total / sampled if sampled > 0.0 else 0.0
     for column in range(last):
         excess = max(abs(residual[column]) - noise * sizes[column], 0.0)
         gap += 0.5 * excess * excess

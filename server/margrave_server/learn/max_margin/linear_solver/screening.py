@@ -16,7 +16,7 @@ def solve_screened(
     chosen: Indices,
     capped: NDArray[np.bool_],
     solve: Callable[[Problem], Point],
-    tol: float | None,
+    tol: float,
 ) -> Point:
     """Solve with only the `chosen` rows free, growing that set until no other row objects.
 
