@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from margrave.errors import NotConverged, NotSeparable
+from margrave.errors import InvalidInput, NotConverged, NotSeparable
 from margrave.results.model import SolverReport, Trial
 from margrave.specs import MaxMargin
 from margrave_server.learn.arrays import Floats
@@ -65,7 +65,10 @@ def _class_weights(spec: MaxMargin, examples: Examples) -> Floats:
     if spec.class_weight is None:
         return np.ones(len(examples.classes))
     totals = examples.class_totals()
-    return examples.per_class(spec.class_weight, balanced=totals.mean() / totals)
+    weights = examples.per_class(spec.class_weight, balanced=totals.mean() / totals)
+    if not 1e-200 <= weights.min() <= weights.max() <= 1e200:
+        raise InvalidInput("every value of class_weight must be from 1e-200 to 1e200")
+    return weights
 
 
 def _solve_best(

@@ -13,6 +13,7 @@ from margrave_server.learn.kernels.expansion import KernelExpansion
 from margrave_server.learn.max_margin.coupling import SHARPEST, couple
 from margrave_server.learn.planes import Planes
 from margrave_server.learn.voting import count_classes, join_answers, vote
+from margrave_server.learn.work import checkpoint
 
 Surface: TypeAlias = KernelExpansion | Planes
 
@@ -58,7 +59,8 @@ class MaxMarginClassifier:
 
     @property
     def cost_per_row(self) -> int:
-        return self.surface.cost_per_row + len(self.surface.biases)
+        pairs = len(self.surface.biases)
+        return self.surface.cost_per_row + pairs * (self.class_count if self.sharpness else 1)
 
     def predict(self, rows: Rows, wanted: Output) -> Answers:
         blocks = row_blocks(rows, len(self.surface.biases))
@@ -101,5 +103,6 @@ def row_blocks(rows: Rows, pairs: int) -> Iterator[tuple[slice, Rows]]:
     """Blocks whose pair decisions fit in memory: 1,000 classes have 499,500 pairs."""
     count, step = rows.shape[0], _BLOCK_DECISIONS // pairs + 1
     for start in range(0, max(count, 1), step):
+        checkpoint()
         block = slice(start, start + step)
         yield block, rows if count <= step else rows[block]

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from margrave_server.learn.arrays import Indices
+import numpy as np
+
+from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.expansion import KernelExpansion
 from margrave_server.learn.kernels.kernel import Kernel
@@ -43,7 +45,7 @@ class Problem:
 
     def solve_path(self, Cs: Sequence[float]) -> Iterator[list[PairSolution]]:
         """The solutions for each value of C in turn, each started from the one before."""
-        path = [C * self.examples.weights for C in Cs]
+        path = [self._bounds(C) for C in Cs]
         if self.kernel.name != "linear":
             yield from kernel_solver.solve_path(self.examples, path, self.kernel, self.tol)
             return
@@ -56,3 +58,8 @@ class Problem:
         if self.kernel.name == "linear":
             return linear_surface(self.examples, solutions)
         return KernelExpansion.of(self.kernel, self.examples, solutions)
+
+    def _bounds(self, C: float) -> Floats:
+        """Rounding must not turn a soft margin hard, or take a row's say away."""
+        with np.errstate(over="ignore"):
+            return (C * self.examples.weights).clip(1e-300, max(C, 1e300))

@@ -73,8 +73,9 @@ def search_size(spec: MaxMargin) -> int:
 
 
 def _around(given: float | Sequence[float], factors: Sequence[float]) -> list[float]:
-    values = given if isinstance(given, Sequence) else [given * factor for factor in factors]
-    return sorted(set(map(float, values)))
+    if isinstance(given, Sequence):
+        return sorted(set(map(float, given)))
+    return [given * factor for factor in factors if factor == 1 or 0 < given * factor < math.inf]
 
 
 def _listed(setting: str, given: float | Sequence[float]) -> Sequence[float]:

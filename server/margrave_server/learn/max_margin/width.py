@@ -33,9 +33,9 @@ def is_too_narrow(kernel: Kernel, rows: Rows) -> bool:
     count = rows.shape[0]
     probes, ones = rows[np.arange(0, count, count // _PROBES + 1)], np.ones(count)
     reach = kernel_sum(kernel, probes, rows, ones)
-    # Σ (k − k²) vanishes only if every value is near 0 or near 1.
-    partial = reach - kernel_sum(replace(kernel, gamma=2 * kernel.gamma), probes, rows, ones)
-    return bool(np.mean((partial < 1e-3) & (reach < count / 2 + 0.01)) >= 0.9)
+    # Σ (√k − k) vanishes only if every value is near 0 or near 1.
+    partial = kernel_sum(replace(kernel, gamma=kernel.gamma / 2), probes, rows, ones) - reach
+    return bool(np.mean((partial < 0.03) & (reach < count / 2 + 0.01)) >= 0.9)
 
 
 def _total_variance(rows: Rows, shares: Floats) -> float:

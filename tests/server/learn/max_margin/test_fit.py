@@ -15,6 +15,7 @@ from margrave.specs import MaxMargin
 from margrave_server.learn.contract import Output
 from margrave_server.learn.max_margin import model
 from margrave_server.learn.max_margin.fit import fit
+from margrave_server.learn.max_margin.settings import check
 from tests.server.learn.max_margin.samples import blobs, decisions, examples
 
 KERNELS = ["rbf", "linear", "poly"]
@@ -173,3 +174,20 @@ def test_an_inconsistent_record_is_refused(damage):
     classifier = fit(MaxMargin(), examples(*blobs(20, 2))).classifier
     with pytest.raises(ValueError, match=next(iter(damage))):
         replace(classifier, **damage)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"C": 5e-324}, {"C": 1e308}, {"gamma": 5e-324}, {"gamma": 1e308}], ids=str
+)
+def test_settings_at_the_ends_of_float64_give_a_model_that_can_be_loaded(settings):
+    X, y = blobs(20, 2)
+    spec = MaxMargin(tune=True, probability=True, class_weight=(0.1, 10.0), **settings)
+    fitted = fit(spec, examples(X, y))
+    check(fitted.spec)
+    assert math.isfinite(fitted.spec.C)
+    assert np.isfinite(decisions(fitted, X)).all()
+
+
+def test_class_weights_that_would_overflow_are_refused():
+    with pytest.raises(InvalidInput, match="class_weight"):
+        fit(MaxMargin(class_weight=(1.0, 1e300)), examples(*blobs(20, 2)))
