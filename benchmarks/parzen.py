@@ -92,7 +92,7 @@ def compare_sweeps(client, X, y):
 def main():
     arguments = parser(__doc__, SETS)
     arguments.add_argument("--rows", type=int, default=15_000, help="the most training rows")
-    arguments.add_argument("--sweep-rows", type=int, default=5000)
+    arguments.add_argument("--sweep-rows", type=int, default=4000)
     arguments.add_argument("--queries", type=int, default=2000)
     arguments.add_argument("--tree-queries", type=int, default=100, help="for KernelDensity")
     given = arguments.parse_args()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numba import boolean, float32, float64, int64
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.compiled import compiled, reads, writes
@@ -23,12 +23,13 @@ from margrave_server.learn.kernels.lanes import (
     lane_count,
     largest,
     load,
+    padded,
     smaller,
     store,
     width_of,
 )
 from margrave_server.learn.kernels.loops import STRIP
-from margrave_server.learn.kernels.tiling import Tiling, padded
+from margrave_server.learn.kernels.tiling import Tiling
 
 HUGE = float(np.finfo(np.float64).max)
 # Scores closer than this are equal but for rounding, and the first class takes the row.
@@ -37,9 +38,9 @@ TIE = 1e-13
 _UNDERFLOW = 1100.0
 
 
-def gammas_of(sigmas: ArrayLike) -> Floats:
+def gammas_of(sigmas: Floats) -> Floats:
     with np.errstate(over="ignore"):
-        return np.minimum(0.5 / np.asarray(sigmas, np.float64) / sigmas, HUGE / 2)
+        return np.minimum(0.5 / sigmas / sigmas, HUGE / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Mixture:
         gammas: Floats,
         *,
         leaving: Indices | None = None,
-        precision: DTypeLike = np.float64,
+        precision: type[np.floating[Any]] = np.float64,
     ) -> tuple[Floats, Floats]:
         """On this thread, the sums (k, gammas, n) and their `nearest` (k, n). `gammas` rise.
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from margrave.results.sweep import SweepStep
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.folds import leaving_groups
-from margrave_server.learn.kernels.tiling import padded
+from margrave_server.learn.kernels.lanes import padded
 from margrave_server.learn.parzen.class_sums import TIE, Mixture, gammas_of
 from margrave_server.learn.work import report, spread
 
@@ -112,7 +113,7 @@ def _totals(problem: tuple[Mixture, Floats], part: Indices) -> Floats:
 
 
 def _judge(
-    mixture: Mixture, gammas: Floats, part: Indices, precision: DTypeLike
+    mixture: Mixture, gammas: Floats, part: Indices, precision: type[np.floating[Any]]
 ) -> tuple[Floats, NDArray[np.bool_]]:
     """The figures (3, widths, rows), and whether a label was a close call (widths, rows)."""
     figures = np.empty((3, len(gammas), len(part)))

@@ -10,20 +10,19 @@ from scipy.sparse import csr_array
 from margrave_server.learn.arrays import Floats, Indices, Rows, require_array, require_indices
 from margrave_server.learn.contract import Answers, Output
 from margrave_server.learn.kernels.lanes import lane_count
-from margrave_server.learn.parzen import close_calls
 from margrave_server.learn.parzen.class_sums import HUGE, TIE, Mixture, gammas_of
-from margrave_server.learn.parzen.shortcut import Shortcut
-from margrave_server.learn.work import checkpoint
+from margrave_server.learn.parzen.close_calls import VANISHED, log_differences, relative_log_sums
+from margrave_server.learn.parzen.shortcut import FEW_ROWS, Shortcut
 
-# The rounding of a squared distance d as a share of d plus the centres' squared radius.
+# The rounding of a squared distance d, as a share of d plus the centres' squared radius.
 _ROUNDING = 16 * np.finfo(np.float64).eps
 # Log-odds may be off by this much. Beyond _DECIDED, no error in them shows in a probability.
 _ALLOWED_ERROR = 1e-5
 _DECIDED = 20.0
 # A point score is taken again if rounding could change it by this share.
 _ALLOWED_CANCELLING = 1e-6
-# In multiply-adds: below this, float32 would save no time worth having.
-_SHORTCUT_WORK = 1 << 23
+# In multiply-adds: below this, the shortcut would save no time worth having.
+_SHORTCUT_WORK = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +76,8 @@ class ParzenClassifier:
         return Mixture(self.centres, self.labels, self.masses, self.class_count)
 
     @cached_property
-    def _gammas(self) -> Floats:
-        return gammas_of([self.sigma])
+    def _gamma(self) -> float:
+        return float(gammas_of(np.array(self.sigma)))
 
     @cached_property
     def _log_normaliser(self) -> float:
@@ -95,13 +94,14 @@ class ParzenClassifier:
 
     @cached_property
     def _shortcut(self) -> Shortcut | None:
-        return Shortcut.of(self._mixture, float(self._gammas[0]))
+        return Shortcut.of(self._mixture, self._gamma)
 
     def predict(self, rows: Rows, wanted: Output) -> Answers:
-        """Large batches of labels and probabilities go by float32, where that changes no label."""
-        count = rows.shape[0]
-        few = count <= lane_count(np.float64) or count * self.cost_per_row < _SHORTCUT_WORK
-        if few or wanted & ~Output.PROBABILITIES or not self._shortcut:
+        """Labels and probabilities take the shortcut if it saves time. It changes no label."""
+        count, lanes = rows.shape[0], lane_count(np.float64)
+        saves = 0 < count <= FEW_ROWS or count > lanes
+        saves &= max(count, lanes) * self.cost_per_row > _SHORTCUT_WORK
+        if not saves or wanted & ~Output.PROBABILITIES or not self._shortcut:
             return self._in_logs(rows, wanted)
         posteriors, doubtful = self._shortcut.posteriors(rows)
         if doubtful.any():
@@ -109,14 +109,14 @@ class ParzenClassifier:
         return Answers(posteriors.argmax(axis=1), probabilities=posteriors if wanted else None)
 
     def _in_logs(self, rows: Rows, wanted: Output) -> Answers:
-        gamma, (log_sums, nearest) = float(self._gammas[0]), self._log_sums(rows)
+        gamma, (log_sums, nearest) = self._gamma, self._log_sums(rows)
         with np.errstate(over="ignore", divide="ignore"):
             least = nearest.min(axis=0)
             # Taking the least distance out first keeps the digits that tell the classes apart.
             scores = np.maximum(log_sums - gamma * (nearest - least), -HUGE)
             errors = gamma * _ROUNDING * (least + self._squared_radius)
             if errors.max(initial=0) > _ALLOWED_ERROR:
-                self._rescore_close_calls(rows, scores, errors)
+                self._rescore_close_calls(rows, scores, least, errors)
             top = scores.max(axis=0)
             behind = scores - top
             behind[behind > -TIE] = 0
@@ -132,8 +132,9 @@ class ParzenClassifier:
             if Output.POINT_SCORES in wanted:
                 odds = -behind.min(axis=0)
                 logs = np.maximum(top - gamma * least, -HUGE) + np.log(-np.expm1(-odds))
-                for row in np.flatnonzero(odds * _ALLOWED_CANCELLING <= errors + _ROUNDING):
-                    logs[row] = self._log_difference(rows[row : row + 1])
+                if (close := odds * _ALLOWED_CANCELLING <= errors + _ROUNDING).any():
+                    limits = self._limits(least, errors)[close]
+                    logs[close] = log_differences(self._mixture, rows[close], limits, gamma)
                 answers.point_scores = logs + self._log_normaliser
         return answers
 
@@ -142,33 +143,32 @@ class ParzenClassifier:
         log_sums, nearest = np.empty((2, self.class_count, rows.shape[0]))
 
         def fill(block: slice) -> None:
-            sums, nearest[:, block] = self._mixture.sums(rows[block], self._gammas)
+            sums, nearest[:, block] = self._mixture.sums(rows[block], np.array([self._gamma]))
             log_sums[:, block] = np.log(sums[:, 0])
 
         self._mixture.tiling.in_blocks(rows.shape[0], fill)
         return log_sums, nearest
 
-    def _rescore_close_calls(self, rows: Rows, scores: Floats, errors: Floats) -> None:
+    def _rescore_close_calls(
+        self, rows: Rows, scores: Floats, least: Floats, errors: Floats
+    ) -> None:
         """At a tiny width, the rounding of the distances is no longer small beside the scores."""
         second, first = np.partition(scores, -2, axis=0)[-2:]
-        for row in np.flatnonzero((errors > _ALLOWED_ERROR) & (first - second < errors + _DECIDED)):
-            checkpoint()
-            distances = close_calls.squared_distances(self.centres, rows[row : row + 1])
-            again = close_calls.relative_log_sums(
-                distances, self.labels, self.masses, self._gammas[0]
-            )
-            scores[:, row] = np.where(np.isfinite(again), again, np.minimum(scores[:, row], -1e3))
+        close = (errors > _ALLOWED_ERROR) & (first - second < errors + _DECIDED)
+        if close.any():
+            limits = self._limits(least, errors)[close]
+            again = relative_log_sums(self._mixture, rows[close], limits, self._gamma)
+            beyond = np.minimum(scores[:, close], -VANISHED)
+            scores[:, close] = np.where(again > -np.inf, again, beyond)
 
-    def _log_difference(self, row: Rows) -> float:
-        checkpoint()
-        distances = close_calls.squared_distances(self.centres, row)
-        signed = np.where(self.labels, self.masses, -self.masses)
-        return close_calls.log_signed_sum(distances, signed, self._gammas[0])
+    def _limits(self, least: Floats, errors: Floats) -> Floats:
+        """The squared distances past which a term is nothing beside the nearest centre's."""
+        return least + (2 * errors + VANISHED) / self._gamma
 
 
 def _total(shares: Floats) -> Floats:
     """Over the classes. `sum` would add in another order for a single row."""
-    return shares.cumsum(axis=0)[-1]
+    return np.asarray(shares.cumsum(axis=0)[-1])
 
 
 def _log_odds(behind: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Posteriors from plain float32 kernel sums, for the rows where a bound shows that they will do.
+"""Posteriors from plain sums, mostly in float32, for the rows where a bound vouches for them.
 
 With u = 2⁻²⁴, t = γ‖x − z‖², and s² = γ‖x‖² from the layout's origin, rounding moves t, and so
 moves the term exp(−t) by that share, by at most:
@@ -12,14 +12,17 @@ is at most −log S, and the bound at that t holds for the whole sum.
 A label must clear that bound. For probabilities, n roundings count as 3√n, as independent ones do.
 """
 
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.kernels.exponential import SINGLE_ERROR
-from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.kernels.loops import STRIP
+from margrave_server.learn.kernels.loops import GAUSSIAN, STRIP
 from margrave_server.learn.kernels.points import Points
 from margrave_server.learn.kernels.sums import Terms, block_sums, sums_by_block
 from margrave_server.learn.kernels.tiling import Tiling
@@ -34,33 +37,65 @@ _SUMMING = SINGLE_ERROR + (STRIP + 2) * _UNIT
 _UNDERFLOW = 2.0**-125
 # Masses are scaled up by this, since subnormal products are slow.
 _BOOST = 2.0**64
+# Up to this many rows would leave most of a vector idle, so a matrix product is faster.
+FEW_ROWS = 4
 
 
+@dataclass(frozen=True, eq=False)
 class Shortcut:
-    def __init__(self, mixture: Mixture, gamma: float) -> None:
-        self._gamma, self._classes = gamma, mixture.class_count
-        self._tiling = Tiling(Kernel("rbf", gamma), mixture.centres)
-        cells = (np.arange(len(mixture.labels)), mixture.labels)
-        self._terms = Terms.of(csc_array(((mixture.weights * _BOOST).astype(np.float32), cells)))
+    mixture: Mixture
+    gamma: float
 
     @classmethod
     def of(cls, mixture: Mixture, gamma: float) -> "Shortcut | None":
-        """None where squared distances would leave float32's range."""
-        reach = gamma * float(mixture.tiling.double.squared_norms.max())
-        return cls(mixture, gamma) if 1e-20 < gamma < 1e20 and reach < 1e12 else None
+        """None where float32 has too little range, or a float64 product could round by more."""
+        centres = mixture.tiling.double
+        reach = gamma * float(centres.squared_norms.max()) * centres.most_entries
+        return cls(mixture, gamma) if 1e-20 < gamma < 1e20 and reach < 1e9 else None
 
     def posteriors(self, rows: Rows) -> tuple[Floats, NDArray[np.bool_]]:
-        """(n, k), and (n,) whether a row's label or probabilities need float64 instead."""
-        posteriors = sums_by_block(self._tiling, rows, self._classes, self._vouched)
+        """(n, k), and (n,) whether a row's label or probabilities must be worked out in logs."""
+        tiling, classes = self.mixture.tiling, self.mixture.class_count
+        posteriors = sums_by_block(tiling, rows, classes, self._vouched)
         return posteriors, np.isnan(posteriors[:, 0])
+
+    @cached_property
+    def _gaussians(self) -> tuple[Tiling, Terms]:
+        mixture = self.mixture
+        cells = (np.arange(len(mixture.labels)), mixture.labels)
+        terms = Terms.of(csc_array(((mixture.weights * _BOOST).astype(np.float32), cells)))
+        # The copy shares the layout and the centres, and only makes Gaussians of the distances.
+        tiling = copy(mixture.tiling)
+        tiling.formula = tiling.formula._replace(kind=GAUSSIAN, gamma=self.gamma)
+        return tiling, terms
+
+    @cached_property
+    def _matrix(self) -> tuple[Rows, Indices]:
+        """The centres from the layout's origin, and where each class starts."""
+        starts = np.flatnonzero(np.diff(self.mixture.labels, prepend=-1))
+        return _as_matrix(self.mixture.tiling.double), starts
+
+    def _sums(self, queries: Points, asked: Indices) -> Floats:
+        if len(asked) > FEW_ROWS:
+            tiling, terms = self._gaussians
+            return block_sums(tiling, queries.in_single_precision(), asked, terms) / _BOOST
+        (centres, starts), rows = self._matrix, _as_matrix(queries)
+        rows = rows.toarray() if isinstance(rows, csr_array) else rows
+        powers = np.array([centres @ row for row in 2 * rows])
+        powers -= self.mixture.tiling.double.squared_norms
+        powers -= queries.squared_norms[:, None]
+        powers *= self.gamma
+        terms = np.exp(np.maximum(powers, -200, out=powers), out=powers)
+        terms *= self.mixture.weights
+        return np.add.reduceat(terms, starts, axis=1).T
 
     def _vouched(self, queries: Points, asked: Indices) -> Floats:
         """(k, n), with NaN for a row in doubt."""
-        sums = block_sums(self._tiling, queries.in_single_precision(), asked, self._terms) / _BOOST
-        ranked = np.sort(sums, axis=0)
-        top, rest = parts = np.array([ranked[-1], ranked[:-1].sum(axis=0)])
-        entries, total = self._tiling.double.most_entries, top + rest
         with np.errstate(all="ignore"):
+            sums = self._sums(queries, asked)
+            ranked = np.sort(sums, axis=0)
+            top, rest = parts = np.array([ranked[-1], ranked[:-1].sum(axis=0)])
+            entries, total = self.mixture.tiling.double.most_entries, top + rest
             t = -np.log(parts + _UNDERFLOW)
             proven, likely = (
                 parts * self._relative_error(t, queries, roundings) + _UNDERFLOW
@@ -72,7 +107,14 @@ class Shortcut:
             return np.where(sure, sums / total, np.nan)
 
     def _relative_error(self, t: Floats, queries: Points, roundings: float) -> Floats:
-        s2 = self._gamma * queries.squared_norms
+        s2 = self.gamma * queries.squared_norms
         if queries.sparse:
             return np.asarray(_SUMMING + _UNIT * (roundings + 10) * (3 * s2 + 2 * t))
         return np.asarray(_SUMMING + _UNIT * ((roundings + 8) * t + 4 * np.sqrt(s2 * abs(t))))
+
+
+def _as_matrix(points: Points) -> Rows:
+    shape = len(points.squared_norms), points.width
+    if points.sparse:
+        return csr_array((points.values, points.columns, points.starts), shape)
+    return points.values.reshape(shape)

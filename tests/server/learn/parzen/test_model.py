@@ -83,6 +83,20 @@ def test_the_float32_shortcut_changes_no_label(form):
         assert sigma != 0.7 or (quick.probabilities != exact.probabilities).any()
 
 
+@pytest.mark.parametrize("form", ["grid", "sparse"])
+def test_a_few_rows_of_a_large_model_get_the_same_answers(form):
+    rows, labels, weights, queries = scattered(form, 3, count=6000)
+    for sigma in (0.02, 0.5):
+        model = fit(Parzen(sigma), examples_of(rows, labels, weights)).classifier
+        exact = model.predict(queries, model.outputs)
+        for start in range(0, len(queries), 3):
+            few = model.predict(queries[start : start + 3], Output.PROBABILITIES)
+            assert (few.labels == exact.labels[start : start + 3]).all()
+            np.testing.assert_allclose(
+                few.probabilities, exact.probabilities[start : start + 3], atol=1e-9
+            )
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 def test_decisions_are_log_odds(classes):
     rows, labels, weights, queries = scattered("dense", classes)
