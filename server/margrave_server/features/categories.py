@@ -80,7 +80,7 @@ def weigh_categories(
         if weight and key not in gaps:
             totals[key] += weight
     is_gap = np.array([key in gaps for key in keys])
-    return totals, np.count_nonzero(weights[is_gap[column.codes + 1]])
+    return totals, int(np.count_nonzero(weights[is_gap[column.codes + 1]]))
 
 
 def _checksum(key: str) -> int:

@@ -17,7 +17,7 @@ from margrave_server.features.reshape import as_text, column_at, with_nan
 from margrave_server.features.rules import Rules
 from margrave_server.features.schema import LeftOut, Schema
 from margrave_server.features.table import ColumnRoles, NumberColumn, Table, TextColumn
-from margrave_server.features.text_types import Census, Form, plainly_words
+from margrave_server.features.text_types import Census, Form, is_measured, plainly_words
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.work import checkpoint
 
@@ -118,6 +118,8 @@ class _Survey:
         cells = self._add_categories(position, column, set(self.rules.gaps))
         if cells >= _LEAST_UNIQUE_CELLS and len(self.totals[position]) >= _UNIQUE_SHARE * cells:
             self.identifiers[position] = _UNIQUE
+        elif is_measured(self.totals[position]):
+            self._warn_of_categories(position, next(iter(self.totals[position])))
 
     def _doubt_numbers(self, position: int, column: TextColumn, census: Census) -> None:
         """Numbers that cannot all be read become categories only if they are a few levels."""
@@ -131,9 +133,12 @@ class _Survey:
                 "it looks like a column of numbers. Write them plainly, like -1234.5, with no "
                 "unit or separators, or name the column in `categorical` or `ignore`",
             )
+        self._warn_of_categories(position, column.texts[unread.argmax()])
+
+    def _warn_of_categories(self, position: int, example: str) -> None:
         self.warnings.append(
             f"{column_list(self.table.names, [position])} was read as categories, because "
-            f"{quoted(column.texts[unread.argmax()])} is not a plain number"
+            f"{quoted(example)} is not a plain number"
         )
 
     def _add_categories(self, position: int, column: TextColumn, gaps: set[str]) -> int:

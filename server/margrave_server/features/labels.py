@@ -13,7 +13,7 @@ from margrave_server.features.rules import Rules, category_key
 from margrave_server.features.table import LabelColumn
 from margrave_server.learn.arrays import Indices
 
-_RULES = Rules(trues=("true",), falses=("false",))
+_RULES = Rules()
 
 
 def encode_labels(labels: LabelColumn) -> tuple[tuple[Label, ...], Indices]:

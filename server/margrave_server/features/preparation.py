@@ -200,7 +200,7 @@ class Preparation:
         """With a zero for each column that was left out, and an entry for each category."""
         offsets, spreads = self._transform()
         w = plane.w / np.where(spreads > 0, spreads, np.inf)
-        return Hyperplane(self._in_input_order(w), plane.b - w @ offsets)
+        return Hyperplane(self._in_input_order(w), plane.b - float(w @ offsets))
 
     def plane_from_input(self, plane: Hyperplane) -> Hyperplane:
         """The plane may also come without entries for the columns that were left out."""
@@ -216,7 +216,7 @@ class Preparation:
             raise InvalidInput(f"the hyperplane must be zero in what was left out: {left_out}")
         offsets, spreads = self._transform()
         w = plane.w[places]
-        return Hyperplane(w * spreads, plane.b + w @ offsets)
+        return Hyperplane(w * spreads, plane.b + float(w @ offsets))
 
     def points_to_input(self, points: Floats) -> Floats:
         """(..., width) prepared points, with the entries that a plane has."""
@@ -247,12 +247,24 @@ def _measure(
     moments = Moments.of(Reading(schema, table), weights)
     if not (scale or schema.categories) and 0 < moments.deviation.max() < 1 / LARGEST:
         raise InvalidInput("the rows differ by too little to compute with; use `scale`")
+    scale = scale and (bool(schema.categories) or not _is_normalised(moments))
     scaling = Scaling.of(moments, scale=scale)
     occupied = np.where(scaling.offsets == 0, moments.occupied, 1).sum() + len(schema.categories)
     sparse = schema.width >= _SPARSE_WIDTH and bool(occupied <= _SPARSE_SHARE * schema.width)
     gappy = schema.used[: schema.number_count][moments.has_gaps].tolist()
     warnings = (f"a gap in {column_list(schema.names, gappy)} counts as the mean",) if gappy else ()
-    return Preparation(schema, scaling, STEP if scale else 1.0, sparse, missing, False, warnings)
+    return Preparation(schema, scaling, STEP if scale else 1.0, sparse, missing, warnings=warnings)
+
+
+def _is_normalised(moments: Moments) -> bool:
+    """Whether sparse rows have length one, like tf-idf. To scale their columns would undo that."""
+    return bool(
+        len(moments.mean) >= _SPARSE_WIDTH
+        and moments.occupied.mean() <= _SPARSE_SHARE
+        and max(moments.high.max(), -moments.low.min()) <= 1.001
+        # A few rows may be empty.
+        and 0.98 <= moments.occupied @ moments.typical**2 <= 1.001
+    )
 
 
 def _for_kernel_values(table: Table, roles: ColumnRoles) -> Preparation:

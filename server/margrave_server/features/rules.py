@@ -18,8 +18,8 @@ class Rules:
     """A model stores its rules, so that a later release reads its input as the fit did."""
 
     gaps: tuple[str, ...] = tuple(sorted(GAP_TEXTS))
-    trues: tuple[str, ...] = ("true", "yes", "t", "y")
-    falses: tuple[str, ...] = ("false", "no", "f", "n")
+    trues: tuple[str, ...] = ("true", "yes")
+    falses: tuple[str, ...] = ("false", "no")
     folding: Literal["nfkc-case-spaces"] = "nfkc-case-spaces"
     dates: Literal["iso-8601-utc-seconds"] = "iso-8601-utc-seconds"
 

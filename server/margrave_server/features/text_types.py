@@ -1,7 +1,10 @@
 """What a column of text holds, judged by its cells."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 from enum import IntEnum
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,6 +56,8 @@ _UNIT = r"(?!(st|nd|rd|th)$)[^\d\s().,-]{1,12}[23.]?( [a-z]{1,3})?"
 _FORMATTED = re.compile(
     rf"[-+−(<>~≤≥=' ]{{0,3}}({_CURRENCY} ?)?[-+−(]?{_DIGITS}( ?{_UNIT}|,-)?[-)]?"
 )
+_ANY_NUMBER = re.compile(r"\d[\d.,]*")
+_MEASURE = re.compile(r"\W{0,3}0 ?[^\d/-]")
 _LONGEST_FORM = 60
 _LEVEL = re.compile(r"[^\W\d_]|[+<>≤≥]")
 
@@ -86,6 +91,15 @@ def plainly_words(column: TextColumn, counted: Indices, rules: Rules) -> bool:
     )
 
 
+def is_measured(keys: Collection[str]) -> bool:
+    """Whether categories are many numbers in one wording, such as "5 ft 10 in"."""
+    wordings = [_ANY_NUMBER.sub("0", key[:_LONGEST_FORM]) for key in islice(keys, _SAMPLE)]
+    if len(wordings) <= _MOST_LEVELS:
+        return False
+    wording, count = Counter(wordings).most_common(1)[0]
+    return count >= 0.8 * len(wordings) and bool(_MEASURE.match(wording))
+
+
 class Census:
     """The form and any value of each of a column's texts, and how many counted rows have it."""
 
@@ -103,7 +117,7 @@ class Census:
 
     def other_than(self, *forms: Form) -> NDArray[np.bool_]:
         """Which of the texts that are present have another form."""
-        return self.present & ~np.isin(self.forms, forms)
+        return np.asarray(self.present & ~np.isin(self.forms, forms))
 
     def only(self, form: Form) -> bool:
         return not self.other_than(form).any()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array, issparse, random_array
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 
 from margrave.errors import InvalidInput, NotFinite, WrongColumns
 from margrave.results.boundary import Hyperplane
@@ -95,6 +95,12 @@ def test_a_wide_sparse_table_stays_sparse_and_its_record_is_arrays():
     assert preparation.apply(table(matrix)).rows.nnz == matrix.nnz
     assert preparation.describe() == ()
     assert len(pack({"preparation": preparation})) < 3 * 8 * 55_197 + 2000
+
+
+def test_sparse_rows_of_length_one_are_scaled_already():
+    matrix = normalize(random_array((200, 900), density=0.02, rng=0).toarray())
+    assert_array_equal(prepared(matrix), matrix)
+    assert not np.allclose(prepared(matrix * 0.9), matrix * 0.9)
 
 
 @pytest.mark.parametrize("change", [1e300, 1e-300, 1e-310, 1e9])

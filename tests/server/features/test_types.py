@@ -28,7 +28,7 @@ def test_text_that_is_numbers_is_numeric_whatever_the_gap(gap):
 def test_truth_values_are_zero_and_one_in_any_spelling():
     truths = {"x": [True, False, False, True]}
     assert_array_equal(prepared({"x": ["TRUE", "false", "False ", "true"]}), prepared(truths))
-    assert_array_equal(rows(fitted(truths), {"x": ["yes", "No", "0", "T"]}), prepared(truths))
+    assert_array_equal(rows(fitted(truths), {"x": ["yes", "No", "0", "1.0"]}), prepared(truths))
     words = {"x": ["yes", "no", "no", "yes"]}
     assert_array_equal(rows(fitted(words), truths), prepared(words))
 
@@ -90,9 +90,12 @@ def test_formatted_numbers_never_become_categories_silently(form):
         fitted(beside_noise([form.format(value % 20 + 1) for value in range(60)]))
 
 
-@pytest.mark.parametrize("levels", [("0", "1", "2", "3+"), ("36 months", "60 months")])
-def test_a_few_worded_levels_are_categories_with_a_notice(levels):
-    preparation = fitted(beside_noise(levels * 10))
+@pytest.mark.parametrize(
+    "levels",
+    [("0", "1", "2", "3+"), ("36 months", "60 months"), [f"5 ft {n} in" for n in range(15)]],
+)
+def test_worded_levels_are_categories_with_a_notice(levels):
+    preparation = fitted(beside_noise(levels * 4))
     assert kinds(preparation)["x"] == "category"
     assert "'x' was read as categories" in preparation.warnings[0]
 

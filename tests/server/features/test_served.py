@@ -1,0 +1,48 @@
+"""A preparation that has been through a worker and the store still reads tables as the fit did."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import margrave as mg
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "row": np.arange(600),
+            "name": [f"n{row}" for row in range(600)],
+            "town": [f"t{code}" for code in random.integers(150, size=600)],
+            "size": pd.Categorical(random.choice(["S", "L"], 600)),
+            "seen": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(9, size=600), "D"),
+            "member": random.random(600) < 0.5,
+            "mass": random.normal(size=600),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model(client, frame):
+    with pytest.warns(mg.MargraveWarning):
+        return client.fit("untidy", frame, frame["size"] == "L")
+
+
+def test_the_report_says_what_each_column_became(model):
+    kinds = ["ignored", "ignored", "category", "category", "date", "number", "number"]
+    assert [feature.kind for feature in model.info.features] == kinds
+    assert "left out column 'row': row numbers" in model.info.warnings
+
+
+@pytest.mark.filterwarnings("error::margrave.errors.MargraveWarning")
+def test_the_same_cells_as_text_get_the_same_answers(model, frame):
+    typed = frame.drop(columns=["row", "name"]).map(lambda cell: f" {cell}".upper())
+    typed = typed.rename(columns=str.title).iloc[:, ::-1]
+    assert (model.decision_function(typed) == model.decision_function(frame)).all()
+
+
+def test_a_bad_cell_is_located(model, frame):
+    with pytest.raises(mg.InvalidInput, match=r"'12\.\.5'") as caught:
+        model.predict(frame[:3].assign(mass=["1", "2", "12..5"]))
+    assert (caught.value.rows, caught.value.column) == ((2,), "mass")
