@@ -4,7 +4,11 @@ Its modules import NumPy, polars and gRPC inside the commands. So help is quick,
 server is already starting while they load.
 """
 
+import atexit
+import gc
 import os
+import signal
+import sys
 import warnings
 from collections.abc import Sequence
 
@@ -15,17 +19,20 @@ from margrave.extras import require
 
 # The first that matches counts. 2 is also the code of a mistake in the arguments.
 _EXIT_CODES = (
-    (errors.InvalidInput, 2),
+    (errors.InvalidInput | IsADirectoryError, 2),
     (errors.NotFound | FileNotFoundError, 3),
     (errors.LimitExceeded, 4),
     (errors.Unauthenticated, 5),
     (errors.Unavailable | errors.DeadlineExceeded, 6),
 )
 _INTERRUPTED = 130
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit code."""
+    """Run one command, and return its exit code. Without `arguments`, it is the whole process."""
+    if arguments is None:
+        _prepare_process()
     try:
         require("cli", "typer", "rich", "polars", "xopen", "python_calamine")
         from margrave.cli.app import app
@@ -45,3 +52,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             complain(explain(str(error)))
         return next((code for kind, code in _EXIT_CODES if isinstance(error, kind)), 1)
     return 0
+
+
+def _prepare_process() -> None:
+    # Unwinding removes a half-written file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A short process gains nothing from the collector's walks over its imports, or BLAS threads.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,5 +1,6 @@
 """Models and their figures, laid out for a person."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
@@ -113,6 +114,8 @@ def _solution(info: ModelInfo) -> str:
         words += f", the best of {len(info.trials)} tried"
     if info.solver and info.solver.support_vectors:
         words += f"; {counted(info.solver.support_vectors, 'support vector')}"
+    if info.margin is not None and getattr(info.spec, "C", None) == math.inf:
+        words += f", margin {info.margin:.4g}"
     return words
 
 

@@ -82,7 +82,7 @@ def progress(first_stage: str, *, bar: bool) -> Iterator[Callable[[Progress], No
         bars.BarColumn(),
         bars.TaskProgressColumn(),
         bars.TimeElapsedColumn(),
-        console=Console(stderr=True, markup=False, emoji=False, highlight=False),
+        console=Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False),
         transient=True,
         redirect_stdout=False,
     ) as display:

@@ -62,18 +62,21 @@ def _batches(groups: Iterable[list[tuple[int, Any]]], unit: str) -> Iterator[Bat
                 raise InvalidInput(f"{unit} {line} has keys that differ only in case or spaces")
         columns = {name: [row.get(name) for row in rows] for name in names.values()}
         lines = np.array([line for line, _ in group], dtype=np.int64)
-        yield Batch(pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)), lines)
+        try:
+            table = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+        except UnicodeEncodeError as error:
+            raise InvalidInput(f"the text {shown(error.object)} has half a character") from None
+        yield Batch(table, lines)
 
 
-def _flatten(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
+def _flatten(value: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
     for key, cell in value.items():
+        name = f"{prefix}{key}"
         if isinstance(cell, str) or cell is None:
-            yield prefix + key, cell or None
-        elif isinstance(cell, dict):
-            yield from _flatten(cell, f"{prefix}{key}.")
-        elif isinstance(cell, list):
-            yield from _flatten(
-                dict(zip(map(str, range(len(cell))), cell, strict=True)), f"{prefix}{key}."
-            )
+            yield name, cell or None
+        elif isinstance(cell, bool):
+            yield name, "true" if cell else "false"
         else:
-            yield prefix + key, json.dumps(cell)
+            yield from _flatten(
+                cell if isinstance(cell, dict) else dict(enumerate(cell)), f"{name}."
+            )

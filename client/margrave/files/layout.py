@@ -146,6 +146,9 @@ def find_layout(records: Iterable[Record], reading: Reading, unit: str) -> Layou
         return Layout(names, False, first.line - 1, frozenset([length]))
 
     body = [record for record in sample if record.line > first.line]
+    # R writes row numbers with no name above them.
+    if length == len(first.cells) + 1 and len(body) > 2 and _numbered(body):
+        first = Record(first.line, ["", *first.cells])
     reach = median_low(record.extent for record in body) if body else 0
     width = max(first.extent, min(reach, len(first.cells)))
     cells = [first.cells[0].removeprefix("# "), *first.cells[1:width]]
@@ -160,6 +163,10 @@ def find_layout(records: Iterable[Record], reading: Reading, unit: str) -> Layou
     return Layout(names, True, last_line, frozenset([width, len(first.cells), max(length, width)]))
 
 
+def _numbered(rows: Sequence[Record]) -> bool:
+    return all(row.cells[0] == str(count) and row.cells[-1] for count, row in enumerate(rows, 1))
+
+
 def _find_top(
     sample: Sequence[Record], length: int, reading: Reading, unit: str
 ) -> tuple[bool, Record]:
@@ -169,7 +176,9 @@ def _find_top(
         return False, next((record for record in top if len(record.cells) == length), top[0])
     named = max(top, key=lambda record: (known_names_in(record, reading), record.filled))
     usual = median_low(record.filled for record in sample[len(sample) // 2 :])
-    if known_names_in(named, reading) and 2 * named.filled > usual:
+    known = known_names_in(named, reading)
+    # A name that many rows hold is one of their values.
+    if known and sum(known_names_in(record, reading) == known for record in top) <= 2:
         return True, named
     if reading.header:
         return True, next((record for record in top if 2 * record.filled > usual), top[0])

@@ -15,7 +15,8 @@ from margrave.files.text import Block
 from margrave.files.wording import shown
 
 LABEL = "label"
-_ROW = re.compile(r"\s*([^\s:;]+\s+(qid:\d+\s+)?)?\d+:[-+.\de]+(\s+\d+:|\s*(#|$))", re.IGNORECASE)
+_PAIR = r"\d+:[-+]?([-+.\de]+|nan|inf)"
+_ROW = re.compile(rf"\s*([^\s:,;|]+\s+(qid:\d+\s+)?)?{_PAIR}(\s+\d+:|\s*$)", re.IGNORECASE)
 
 
 def looks_like_libsvm(block: Block) -> bool:

@@ -36,6 +36,7 @@ _MAGIC: dict[bytes, Format] = {b"PAR1": "parquet", b"\xd0\xcf\x11\xe0": "excel",
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 # An object that starts the file, or one of its next two lines.
 _JSON = re.compile(r'\s*(\[\s*)?\{|(.*\n){1,2}\{"[^"]')
+_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 
 
 class _Unpacked(io.RawIOBase):
@@ -59,10 +60,8 @@ class _Unpacked(io.RawIOBase):
 def open_source(path: Path, reading: Reading) -> Iterator[Source]:
     with ExitStack() as stack:
         source = _open(path, reading, stack)
-        if reading.gaps:
-            batches = (_with_gaps(batch, reading.gaps) for batch in source.batches)
-            source = replace(source, batches=batches)
-        yield source
+        batches = (_with_gaps(_with_plain_names(batch), reading.gaps) for batch in source.batches)
+        yield replace(source, batches=batches)
 
 
 def _open(path: Path, reading: Reading, stack: ExitStack) -> Source:
@@ -118,7 +117,15 @@ def _read_text(stream: io.BufferedReader, reading: Reading) -> Source:
     return read_delimited(first, blocks, reading)
 
 
+def _with_plain_names(batch: Batch) -> Batch:
+    """polars takes * and ^…$ for patterns. A space stops that, and names match without spaces."""
+    patterns = {name: f"{name} " for name in batch.cells.columns if _PATTERN.fullmatch(name)}
+    return replace(batch, cells=batch.cells.rename(patterns)) if patterns else batch
+
+
 def _with_gaps(batch: Batch, gaps: tuple[str, ...]) -> Batch:
+    if not gaps:
+        return batch
     numbers = pl.Series(gaps).cast(pl.Float64, strict=False).drop_nulls().to_list()
     is_number = (cs.string() | cs.numeric()).cast(pl.Float64, strict=False).is_in(numbers)
     cells = batch.cells.with_columns(

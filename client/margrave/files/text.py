@@ -52,9 +52,11 @@ def read_blocks(stream: io.BufferedReader, reading: Reading) -> Iterator[Block]:
             line += block.line_count
             size = len(piece) * LEAST_LINES // block.line_count
             size = min(max(size, BLOCK_CHARACTERS), MOST_CHARACTERS)
-    except UnicodeDecodeError as error:
-        near = error.object[max(error.start - 12, 0) : error.end + 12]
+    except UnicodeError as error:
+        near = ""
+        if isinstance(error, UnicodeDecodeError):
+            near = f" near {error.object[max(error.start - 12, 0) : error.end + 12]!r}"
         raise InvalidInput(
-            f"the file is not {encoding.removesuffix('-sig').upper()} text near {near!r}; give its "
+            f"the file is not {encoding.removesuffix('-sig').upper()} text{near}; give its "
             "encoding, such as --encoding cp1252 for Western European Windows"
         ) from None

@@ -60,20 +60,25 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
     unread = {target, *ignore, *categorical, *index}
     numbers = NumberReader(source, reading.decimal, keep_codes=True)
     cells = numbers.read(batch, [name for name in columns.names if name not in unread])
-    sent = [column for column in cells if column.name not in index]
-    features = pl.DataFrame([column for column in sent if column.name != target])
+    weights = None if weight is None else _weights(cells[weight], rows)
+    sent = [name for name in columns.names if name not in index]
+    ignore = [name for name in sent if name in (*ignore, weight)]
+    # An ignored column keeps its place, but its cells do not leave this machine.
+    blank = pl.repeat(None, cells.height, dtype=pl.Boolean, eager=True)
+    features = pl.DataFrame({name: blank if name in ignore else cells[name] for name in sent}).drop(
+        target
+    )
     if not features.width:
         raise InvalidInput(
             f"the file has only the column {shown(target)}; if that is several columns, give "
             "the character between them with --delimiter"
         )
-    position = [column.name for column in sent].index(target)
     return TrainingFile(
         replace(rows, features=features),
-        replace(notes, target=target, target_position=position),
-        None if weight is None else _weights(cells[weight], rows),
-        [name for name in dict.fromkeys([*ignore, weight]) if name and name not in index],
-        [name for name in categorical if name != target],
+        replace(notes, target=target, target_position=sent.index(target)),
+        weights,
+        ignore,
+        [name for name in categorical if name not in (target, *ignore)],
         index,
     )
 

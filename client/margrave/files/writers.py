@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO
 
 import polars as pl
-import polars.selectors as cs
 from xopen import xopen
 
 from margrave.errors import InvalidInput
@@ -45,14 +44,9 @@ def write_file(path: Path, frames: Iterable[pl.DataFrame]) -> None:
 
 def write_csv(file: IO[bytes], frames: Iterable[pl.DataFrame], delimiter: str = ",") -> None:
     def write(frame: pl.DataFrame) -> None:
-        frame = frame.with_columns((cs.categorical() | cs.enum()).cast(pl.String))
-        text = cs.string()
-        formula = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
-        guarded = frame.with_columns(
-            pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)
-        )
         # Through a buffer, so that a closed pipe or a full disk raises Python's own error.
         buffer = io.BytesIO()
+        guarded = pl.DataFrame([_for_csv(column) for column in frame])
         guarded.write_csv(buffer, include_header=False, separator=delimiter)
         file.write(buffer.getbuffer())
 
@@ -61,6 +55,16 @@ def write_csv(file: IO[bytes], frames: Iterable[pl.DataFrame], delimiter: str = 
             write(pl.DataFrame({name: [name] for name in frame.columns}))
         write(frame)
     file.flush()
+
+
+def _for_csv(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    texts = column.unique().cast(pl.String)
+    formulas = texts.filter(texts.str.contains(_FORMULA) & ~texts.str.contains(_HARMLESS))
+    return column.cast(pl.String).replace(formulas, "'" + formulas) if len(formulas) else column
 
 
 def write_json(

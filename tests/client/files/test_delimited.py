@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from margrave.errors import InvalidInput
 from margrave.files import text as text_files
 from margrave.files.opening import open_source
-from margrave.files.reading import Reading
+from margrave.files.reading import Reading, Roles
 
 
 def european(text):
@@ -48,6 +48,9 @@ SAME_TABLE = {
     "all quoted": each_line(lambda line: '"' + line.replace(",", '","') + '"'),
     "spaces before quotes": each_line(lambda line: '"' + line.replace(",", '", "') + '"'),
     "spaces in names": lambda text: text.replace("island,", " island ,"),
+    "row numbers from R": lambda text: "\n".join(
+        f"{at},{line}" if at else line for at, line in enumerate(text.splitlines())
+    ),
     "row of totals": lambda text: text + "Total,,15021,5865,68713,1437000,,\n",
 }
 
@@ -67,6 +70,7 @@ def test_an_untidy_file_gives_the_clean_table(read, penguins, change, target):
         "1.5,2,a\n2.5,3,b\n3.5,4,a\n",
         "?,,1\n2.5,3,2\n3.5,4,1\n",
         "red,big,yes\nred,small,no\nblue,big,no\n",
+        "cat,2024-01-31 10:30,a\ndog,2024-01-31 11:30,b\ncat,2024-01-31 12:30,a\n",
         "2024-01-31,1,a\n2024-02-01,2,b\n2024-02-02,3,a\n",
     ],
 )
@@ -137,6 +141,22 @@ def test_a_windows_encoding_can_be_given(read):
     assert file.rows.labels.to_list() == ["é", "€"]
     with pytest.raises(InvalidInput, match="not a known encoding"):
         read("x,y\n", encoding="klingon")
+
+
+def test_a_value_is_not_taken_for_the_targets_name(read, penguins):
+    with pytest.raises(InvalidInput, match="no column 'Adelie'"):
+        read(penguins, "Adelie")
+
+
+def test_names_are_never_patterns(read):
+    features = read('^x.*$,*,y\n1,"2,5",a\n2,3,b\n').rows.features
+    assert [name.strip() for name in features.columns] == ["^x.*$", "*"]
+    assert features.rows() == [(1, 2.5), (2, 3)]
+
+
+def test_the_cells_of_an_ignored_column_are_not_sent(read):
+    features = read("secret,x,y\nu,1,a\nv,2,b\n", roles=Roles(ignore=["secret"])).rows.features
+    assert features.rows() == [(None, 1), (None, 2)]
 
 
 def test_a_quote_inside_a_plain_cell_is_text(read):
