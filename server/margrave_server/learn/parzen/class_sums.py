@@ -69,7 +69,7 @@ class Mixture:
         With `leaving`, each query is that centre and is left out, and a sum is only exact beside
         the largest class's. Distances are always float64; `precision` is that of the exponentials.
         """
-        count, lanes = queries.shape[0], lane_count(precision)
+        count, lanes = queries.shape[0], lane_count(np.dtype(precision))
         nearest = np.full((self.class_count, padded(count)), HUGE)
         sums = np.zeros((self.class_count, len(gammas), padded(count)))
         scratch = aligned_empty((STRIP + len(gammas)) * lanes, precision)

@@ -3,13 +3,15 @@
 With u = 2⁻²⁴, t = γ‖x − z‖², and s² = γ‖x‖² from the layout's origin, rounding moves t, and so
 moves the term exp(−t) by that share, by at most:
 
-- u((n + 8)t + 4s√t) for dense rows of n columns;
-- u(n + 10)(3s² + 2t) for sparse rows of up to n entries, since γ‖z‖² ≤ 2s² + 2t.
+- u(nt + 4s√t) for dense rows;
+- un(2s² + 2s√t + t) for sparse ones, since √γ‖z‖ ≤ s + √t.
+
+Here n counts the roundings: ten more than the entries of a centre.
 
 Both are concave in t. The masses add up to at most one, so the mean of t over the terms of a sum S
 is at most −log S, and the bound at that t holds for the whole sum.
 
-A label must clear that bound. For probabilities, n roundings count as 3√n, as independent ones do.
+A label must clear that bound. For probabilities, n roundings count as 2√n, as independent ones do.
 """
 
 from copy import copy
@@ -95,22 +97,21 @@ class Shortcut:
             sums = self._sums(queries, asked)
             ranked = np.sort(sums, axis=0)
             top, rest = parts = np.array([ranked[-1], ranked[:-1].sum(axis=0)])
-            entries, total = self.mixture.tiling.double.most_entries, top + rest
-            t = -np.log(parts + _UNDERFLOW)
+            t, total = -np.log(parts + _UNDERFLOW), top + rest
+            count = self.mixture.tiling.double.most_entries + 10
             proven, likely = (
                 parts * self._relative_error(t, queries, roundings) + _UNDERFLOW
-                for roundings in (entries, min(entries, 3 * entries**0.5))
+                for roundings in (count, 2 * count**0.5)
             )
-            sure = (proven.sum(axis=0) < np.minimum(top - ranked[-2], _FIRST_ORDER * total)) & (
-                likely[0] * (rest / total) + likely[1] < _TOLERANCE * total
-            )
-            return np.where(sure, sums / total, np.nan)
+            label_holds = proven.sum(axis=0) < np.minimum(top - ranked[-2], _FIRST_ORDER * total)
+            close_enough = likely[0] * (rest / total) + likely[1] < _TOLERANCE * total
+            return np.where(label_holds & close_enough, sums / total, np.nan)
 
     def _relative_error(self, t: Floats, queries: Points, roundings: float) -> Floats:
         s2 = self.gamma * queries.squared_norms
-        if queries.sparse:
-            return np.asarray(_SUMMING + _UNIT * (roundings + 10) * (3 * s2 + 2 * t))
-        return np.asarray(_SUMMING + _UNIT * ((roundings + 8) * t + 4 * np.sqrt(s2 * abs(t))))
+        cross = 2 * np.sqrt(s2 * abs(t))
+        units = roundings * (2 * s2 + cross + t) if queries.sparse else roundings * t + 2 * cross
+        return np.asarray(_SUMMING + _UNIT * units)
 
 
 def _as_matrix(points: Points) -> Rows:
