@@ -3,4 +3,10 @@
 import lazy_loader
 
 # The names are listed in __init__.pyi and load on first use, so that `margrave --help` is quick.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+# It needs an extra, and `from margrave import *` would hide scikit-learn behind it.
+__all__.remove("sklearn")
+
+
+def __dir__() -> list[str]:
+    return __all__

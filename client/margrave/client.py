@@ -13,6 +13,7 @@ from margrave.calls.connection import Connection
 from margrave.calls.endpoint import Endpoint, Pem
 from margrave.calls.model_files import FilePath
 from margrave.calls.progress import ProgressOption
+from margrave.calls.references import ModelLike
 from margrave.calls.scores import PlaneLike
 from margrave.defaults import DEFAULT_TIMEOUT
 from margrave.embedded import EmbeddedServer
@@ -58,6 +59,7 @@ class Client:
 
     def close(self) -> None:
         """End the running calls, and stop the server if it is an embedded one."""
+        _reconnect.cache_clear()
         try:
             while self.before_close:
                 self.before_close.pop()()
@@ -99,14 +101,14 @@ class Client:
             progress=progress,
             timeout=timeout,
         )
-        return Model(run(fitting))
+        return Model(self, run(fitting))
 
     def model(self, reference: str) -> Model:
         """The model that "name", "name@3", "name@alias" or "name@latest" names at each call.
 
         A bare name means its alias "prod" if it has one, and otherwise its newest version.
         """
-        return Model(run(self._client.model(reference)))
+        return Model(self, run(self._client.model(reference)))
 
     def models(self, name: str | None = None) -> list[ModelVersion]:
         """The stored versions of one name or of all, by name and then by number."""
@@ -122,11 +124,13 @@ class Client:
         """Delete one version, unless an alias names it."""
         run(self._client.delete_model(name, version))
 
-    def export_model(self, reference: str, path: FilePath, *, timeout: float | None = None) -> int:
+    def export_model(
+        self, reference: ModelLike, path: FilePath, *, timeout: float | None = None
+    ) -> int:
         """Save a version's file, which holds training rows, and return the version."""
         return run(self._client.export_model(reference, path, timeout=timeout))
 
-    def export_bytes(self, reference: str, *, timeout: float | None = None) -> bytes:
+    def export_bytes(self, reference: ModelLike, *, timeout: float | None = None) -> bytes:
         """The contents of a version's file."""
         return run(self._client.export_bytes(reference, timeout=timeout))
 
@@ -134,7 +138,7 @@ class Client:
         self, name: str, path: FilePath | bytes, *, timeout: float | None = None
     ) -> Model:
         """Store an exported file, or its contents, as a new version of `name`."""
-        return Model(run(self._client.import_model(name, path, timeout=timeout)))
+        return Model(self, run(self._client.import_model(name, path, timeout=timeout)))
 
     def boundary_score(
         self,

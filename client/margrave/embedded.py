@@ -51,7 +51,7 @@ class EmbeddedServer:
             text=True,
             errors="replace",
             # A terminal sends Ctrl-C to its whole process group.
-            start_new_session=True,
+            process_group=0,
         )
         self.stop = weakref.finalize(self, _stop, self.process, folder)
         _running.add(self)

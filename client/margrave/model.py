@@ -1,7 +1,7 @@
 """A handle on a stored model."""
 
 from collections.abc import Generator, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from margrave.aio.model import BaseModel, Floats
 from margrave.calls.blocking import iterate, run
 from margrave.calls.progress import ProgressOption
-from margrave.prediction import Prediction
+from margrave.prediction import Prediction, class_array
 from margrave.results.evaluation import Evaluation
 from margrave.results.model import ModelInfo, Weights
+
+if TYPE_CHECKING:
+    from margrave.client import Client
 
 
 class Model:
@@ -23,11 +26,16 @@ class Model:
     seconds for the whole call; without it, each message of a prediction has the client's timeout.
     """
 
-    def __init__(self, model: BaseModel) -> None:
+    def __init__(self, client: "Client", model: BaseModel) -> None:
+        self._client = client
         self._model = model
 
     def __repr__(self) -> str:
         return repr(self._model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the client's address and the reference, not the model."""
+        return self._client.model, (self.reference,)
 
     @property
     def name(self) -> str:
@@ -50,11 +58,11 @@ class Model:
     @property
     def classes(self) -> NDArray[Any]:
         """The labels in sorted order, which is the order of every per-class output."""
-        return np.array(self.info.classes)
+        return class_array(self.info.classes)
 
     def pin(self) -> "Model":
         """The version that the reference names now, for good."""
-        return Model(run(self._model.pin()))
+        return Model(self._client, run(self._model.pin()))
 
     def predict(
         self, X: Any, *, progress: ProgressOption = False, timeout: float | None = None

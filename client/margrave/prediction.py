@@ -1,10 +1,25 @@
 """Everything that one call can say about some rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from margrave.specs import Label
+
+_LONGEST_FIXED_TEXT = 64
+
+
+def class_array(classes: Sequence[Label]) -> NDArray[Any]:
+    """NumPy's own text type pads every label to the longest, and drops a final NUL."""
+    for label in classes:
+        if not isinstance(label, str):
+            break
+        if len(label) > _LONGEST_FIXED_TEXT or label.endswith("\0"):
+            return np.array(classes, dtype=object)
+    return np.array(classes)
 
 
 @dataclass(eq=False, slots=True)

@@ -99,7 +99,7 @@ def test_export_and_import(sdk, name, tmp_path):
     assert not list(tmp_path.iterdir())
     assert sdk.export_model(name, path) == 1
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    for version, source in ((2, path), (3, sdk.export_bytes(name))):
+    for version, source in ((2, path), (3, sdk.export_bytes(model))):
         copy = sdk.import_model(name, source)
         assert copy.version == version
         assert_array_equal(copy.log_density(X), model.log_density(X))

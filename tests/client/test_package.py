@@ -10,7 +10,7 @@ import margrave as mg
 from margrave import errors
 
 OTHER_NAMES = """
-    aio sklearn connect local Client Model Prediction Progress MissingExtra
+    aio connect local Client Model Prediction Progress MissingExtra
     Spec MaxMargin Parzen ParzenHyperplane Hyperplane BoundaryScore Sweep SweepStep
     Evaluation ClassFigures ModelInfo ModelVersion Feature SolverReport Trial Weights
 """
@@ -32,6 +32,7 @@ def test_the_exported_names():
     error_names = [name for name, kind in vars(errors).items() if isinstance(kind, type)]
     assert set(mg.__all__) == {*OTHER_NAMES.split(), *error_names} - {"Iterable"}
     assert all(hasattr(mg, name) for name in mg.__all__)
+    assert mg.sklearn.__all__ == ["MargraveClassifier"]
     assert (files("margrave") / "py.typed").is_file()
 
 

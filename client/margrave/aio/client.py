@@ -15,6 +15,7 @@ from margrave.calls.endpoint import Endpoint, Pem
 from margrave.calls.model_files import FilePath
 from margrave.calls.notices import warn
 from margrave.calls.progress import ProgressOption
+from margrave.calls.references import ModelLike
 from margrave.calls.scores import PlaneLike
 from margrave.calls.uploads import upload
 from margrave.defaults import DEFAULT_TIMEOUT
@@ -103,13 +104,13 @@ class Client:
         await self._change("DeleteModel", request, repeatable=False)
 
     async def export_model(
-        self, reference: str, path: FilePath, *, timeout: float | None = None
+        self, reference: ModelLike, path: FilePath, *, timeout: float | None = None
     ) -> int:
         version, file = await model_files.download(self._connection, reference, timeout)
         await self._connection.offload(lambda: model_files.write(path, file))
         return version
 
-    async def export_bytes(self, reference: str, *, timeout: float | None = None) -> bytes:
+    async def export_bytes(self, reference: ModelLike, *, timeout: float | None = None) -> bytes:
         return (await model_files.download(self._connection, reference, timeout))[1]
 
     async def import_model(

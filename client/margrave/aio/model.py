@@ -16,7 +16,7 @@ from margrave.errors import InvalidInput
 from margrave.inputs.containers import is_large, read_grid
 from margrave.inputs.labelled import read_labelled
 from margrave.inputs.tables import Table, table_of
-from margrave.prediction import Prediction
+from margrave.prediction import Prediction, class_array
 from margrave.results.evaluation import Evaluation
 from margrave.results.model import ModelInfo, Weights
 from margrave.results.progress import Progress
@@ -115,7 +115,8 @@ class BaseModel:
         progress: ProgressOption = False,
         timeout: float | None = None,
     ) -> AsyncGenerator[Prediction]:
-        if isinstance(batches, Mapping | str) or hasattr(batches, "columns"):
+        is_table = isinstance(batches, Mapping | str) or hasattr(batches, "columns")
+        if is_table or not isinstance(batches, Iterable | AsyncIterable):
             raise InvalidInput("batches must be an iterable of tables; for one table, use predict")
         question = self._question(_outputs(decisions, probabilities))
         with listening(progress) as listen:
@@ -229,7 +230,7 @@ class Model(BaseModel):
 
     @property
     async def classes(self) -> NDArray[Any]:
-        return np.array((await self.describe()).classes)
+        return class_array((await self.describe()).classes)
 
 
 class PinnedModel(BaseModel):
@@ -239,7 +240,7 @@ class PinnedModel(BaseModel):
         super().__init__(connection, f"{info.name}@{info.version}", info)
         self.info = info
         self.version = info.version
-        self.classes = np.array(info.classes)
+        self.classes = class_array(info.classes)
 
     async def describe(self) -> ModelInfo:
         return self.info

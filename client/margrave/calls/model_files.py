@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from margrave.calls.connection import Connection
+from margrave.calls.references import ModelLike, reference_of
 from margrave.errors import InvalidInput
 from margrave.files.atomic import replacing
 from margrave.inputs.tables import PIECE_BYTES
@@ -18,10 +19,10 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 
 async def download(
-    connection: Connection, reference: str, timeout: float | None
+    connection: Connection, model: ModelLike, timeout: float | None
 ) -> tuple[int, bytes]:
     """The version, and its file."""
-    request = build(pb.ExportModelRequest, model=reference)
+    request = build(pb.ExportModelRequest, model=reference_of(model))
     replies = await connection.exchange("ExportModel", lambda: [request], timeout)
     return replies[0].version, b"".join(reply.data for reply in replies)
 
@@ -43,8 +44,8 @@ async def send(
 
 
 def read(path: FilePath | bytes) -> bytes:
-    if isinstance(path, bytes):
-        return path
+    if isinstance(path, bytes | bytearray | memoryview):
+        return bytes(path)
     try:
         return Path(path).read_bytes()
     except OSError as error:

@@ -14,7 +14,7 @@ from margrave.calls.progress import Listener
 from margrave.calls.transport import Stream
 from margrave.errors import Unavailable
 from margrave.inputs.tables import PIECE_BYTES, Table
-from margrave.prediction import Prediction
+from margrave.prediction import Prediction, class_array
 from margrave.results.progress import Progress
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import read_matrix
@@ -59,7 +59,7 @@ class Question:
         labels = reply.labels
         prediction = Prediction(
             reply.version,
-            np.array(read_labels(labels)),
+            class_array(read_labels(labels)),
             np.frombuffer(labels.codes, "<i4"),
             reply.filled_gaps,
             reply.unseen_categories,

@@ -1,7 +1,7 @@
 """Scores against the Bayes boundary of uploaded rows."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from margrave.calls.connection import Connection
 from margrave.calls.notices import warn
 from margrave.calls.progress import ProgressOption
+from margrave.calls.references import ModelLike, reference_of
 from margrave.calls.uploads import upload
 from margrave.errors import InvalidInput
 from margrave.inputs.containers import read_grid
@@ -24,14 +25,7 @@ from margrave.wire.records import build, read_record, write_record
 _POINT_PIECE_BYTES = 16 * 2**20
 _MOST_POINTS = 2**22
 
-
-class _Stored(Protocol):
-    @property
-    def reference(self) -> str: ...
-
-
-# A model, a reference to one, or the plane itself.
-PlaneLike: TypeAlias = _Stored | str | Hyperplane
+PlaneLike: TypeAlias = ModelLike | Hyperplane
 
 
 async def score_boundary(
@@ -117,7 +111,7 @@ def _plane(plane: PlaneLike) -> pb.Plane:
         message = pb.Plane()
         write_record(message.hyperplane, plane)
         return message
-    if isinstance(reference := getattr(plane, "reference", plane), str):
+    if isinstance(reference := reference_of(plane), str):
         return build(pb.Plane, model=reference)
     raise InvalidInput(
         "a hyperplane is a model, a model's reference or a Hyperplane(w, b), "

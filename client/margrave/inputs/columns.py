@@ -75,7 +75,9 @@ def from_array(array: NDArray[Any]) -> Column:
 def _seconds(spans: NDArray[Any]) -> NDArray[np.float64]:
     # Whole seconds apart from the rest, so that the result does not depend on the array's unit.
     whole = spans.astype("m8[s]")
-    seconds: NDArray[np.float64] = whole / _SECOND + (spans - whole) / _SECOND
+    seconds: NDArray[np.float64] = whole / _SECOND
+    if np.datetime_data(spans.dtype)[0] not in ("Y", "M"):
+        seconds += (spans - whole) / _SECOND
     return seconds
 
 

@@ -1,7 +1,7 @@
 """Telling one kind of container from another."""
 
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
 from os import PathLike
 from typing import Any
 
@@ -44,6 +44,8 @@ def read_grid(X: Any, width: int) -> Grid:
 
 def read_column(values: Any, role: str) -> Column:
     """One value for each row, flat or as a table of one column."""
+    if isinstance(values, Iterator):
+        values = list(values)
     if (column := _flat_column(values)) is not None and not isinstance(column, Unsendable):
         return column
     if isinstance(values, Mapping) or hasattr(values, "tocsr") or not _is_sequence(values):
@@ -108,6 +110,11 @@ def _from_rows(rows: Sequence[Any], width: int) -> Grid:
     first = rows[0] if rows else None
     if isinstance(first, Mapping):
         return _from_records(rows)
+    if hasattr(first, "iloc"):
+        from margrave.inputs import frames
+
+        if frames.named_row(first):
+            return _from_records([frames.named_row(row) for row in rows])
     if not _is_sequence(first):
         if not rows:
             return Grid(np.empty((0, width)))
@@ -121,7 +128,11 @@ def _from_rows(rows: Sequence[Any], width: int) -> Grid:
             message = f"row {number} of X has {len(row)} cells, but row 0 has {len(rows[0])}"
             raise InvalidInput(message, rows=[number])
     keys = list(fields) if (fields := getattr(first, "_fields", None)) else None
-    return Grid([from_objects(column) for column in zip(*rows, strict=True)], keys)
+    grid = Grid([from_objects(column) for column in zip(*rows, strict=True)], keys)
+    if keys and (type(first).__name__, keys[0]) == ("Pandas", "Index"):
+        # These rows come from `frame.itertuples()`.
+        grid.pop("Index", "the index")
+    return grid
 
 
 def _plain_matrix(rows: Sequence[Any]) -> NDArray[Any] | None:

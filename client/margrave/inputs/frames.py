@@ -5,8 +5,10 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.exceptions import DuplicateError
 from numpy.typing import NDArray
 
+from margrave.errors import InvalidInput
 from margrave.inputs.columns import Coded, Column, Numbers, Unsendable, from_array, from_objects
 from margrave.inputs.grid import Grid, is_exact
 
@@ -28,7 +30,10 @@ def from_frame(data: Any) -> Grid | None:
         data, arrow.RecordBatch | arrow.RecordBatchReader
     ):
         data = arrow.table(data)
-    frame = nw.from_native(data, pass_through=True)
+    try:
+        frame = nw.from_native(data, pass_through=True)
+    except DuplicateError:
+        raise InvalidInput("two columns of X have one name; give each its own") from None
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
@@ -104,7 +109,8 @@ def _from_narwhals(series: nw.Series[Any]) -> Column:
     if dtype in (nw.Categorical, nw.Enum):
         return _categories(series)
     if dtype == nw.String and len(series) > _FEW_ROWS:
-        return _texts(series)
+        is_polars = series.implementation.is_polars()
+        return _polars_texts(series) if is_polars else from_array(series.to_numpy())
     if dtype == nw.Boolean or (dtype.is_numeric() and dtype not in (nw.Decimal, nw.Int128)):
         if not series.null_count():
             return from_array(series.to_numpy())
@@ -117,19 +123,19 @@ def _from_narwhals(series: nw.Series[Any]) -> Column:
     return from_objects(series.to_list())
 
 
-def _texts(series: nw.Series[Any]) -> Coded:
+def _polars_texts(series: nw.Series[Any]) -> Coded:
     texts = series.drop_nulls().unique(maintain_order=True).to_list()
-    if not texts:
-        return Coded(np.full(len(series), -1, np.int32), texts)
-    codes = series.replace_strict(texts, list(range(len(texts))), default=-1, return_dtype=nw.Int32)
-    return Coded(codes.fill_null(-1).to_numpy().astype(np.int32, copy=False), texts)
+    codes = series.cast(nw.Enum(texts)).to_native().to_physical().cast(int).fill_null(-1)
+    return Coded(codes.to_numpy().astype(np.int32), texts)
 
 
 def _categories(series: nw.Series[Any]) -> Coded:
     if series.implementation.is_polars():
-        coded = _texts(series.cast(nw.String))
+        coded = _polars_texts(series.cast(nw.String))
         return Coded(coded.codes, coded.values, is_category=True)
     # Arrow's categories need not be text, and labels must keep their type.
     array = series.to_arrow()
     codes = array.indices.cast("int32").fill_null(-1).to_numpy()
+    if array.dictionary.null_count:
+        codes = np.where(array.is_null().to_numpy(zero_copy_only=False), np.int32(-1), codes)
     return Coded(codes, array.dictionary.to_pylist(), is_category=True)

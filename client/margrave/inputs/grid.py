@@ -49,27 +49,31 @@ class Grid:
             return []
         return [str(key) for key in self.keys]
 
-    def server_name(self, key: Any) -> str:
+    def server_name(self, key: Any, role: str) -> str:
         """What the server calls a column that the caller knows by its label or its position."""
         names, keys = self.names, self.keys or []
-        if not names:
-            return str(keys.index(key) if key in keys else key)
+        if keys and not names:
+            return str(self._position(key, role))
         if key not in keys and isinstance(key, int | np.integer) and 0 <= key < len(names):
             return names[key]
         return str(key)
 
     def pop(self, key: Any, role: str) -> Column:
         """Take a column out. The caller's own container is not changed."""
-        keys = self.keys or []
-        if keys.count(key) != 1 or isinstance(self.cells, Sparse):
-            raise InvalidInput(_not_one_column(key, keys, role), column=str(key))
-        position = keys.index(key)
+        keys, position = self.keys or [], self._position(key, role)
+        assert not isinstance(self.cells, Sparse), "a sparse matrix has no keys"
         self.keys = keys[:position] + keys[position + 1 :]
         if isinstance(self.cells, list):
             return self.cells.pop(position)
         column = self.original(key) if self.original else from_array(self.cells[:, position])
         self.cells = np.delete(self.cells, position, axis=1)
         return column
+
+    def _position(self, key: Any, role: str) -> int:
+        keys = self.keys or []
+        if keys.count(key) != 1:
+            raise InvalidInput(_not_one_column(key, keys, role), column=str(key))
+        return keys.index(key)
 
 
 def is_exact(matrix: NDArray[Any]) -> bool:

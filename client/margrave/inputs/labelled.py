@@ -16,6 +16,7 @@ from margrave.inputs.tables import Table, table_of
 from margrave.results.model import ModelInfo
 from margrave.v1 import table_pb2 as pb
 from margrave.wire.labels import write_labels
+from margrave.wire.records import build
 
 # Columns, each by its label or its position.
 ColumnKeys: TypeAlias = Iterable[str | int] | str | int | None
@@ -61,13 +62,15 @@ def read_labelled(
     if labels is None:
         labels = grid.pop(y, "y")
     weights = None if sample_weight is None else _read_weights(sample_weight, grid)
-    rows, width = grid.shape
+    roles = build(
+        pb.ColumnRoles,
+        ignore=_server_names(ignore, grid, "ignore"),
+        categorical=_server_names(categorical, grid, "categorical"),
+    )
+    table, (rows, width) = table_of(grid, roles.ignore, model), grid.shape
     for role, values in (("y", labels), ("sample_weight", weights)):
         if values is not None and width and len(values) != rows:
             raise InvalidInput(f"X has {rows:,} rows, but {role} has {len(values):,} values")
-    ignored = _server_names(ignore, grid)
-    table = table_of(grid, ignored, model)
-    roles = pb.ColumnRoles(ignore=ignored, categorical=_server_names(categorical, grid))
     return Labelled(table, _code_labels(labels), weights, roles, width)
 
 
@@ -75,12 +78,12 @@ def _is_key(value: Any) -> bool:
     return isinstance(value, str | int | np.integer)
 
 
-def _server_names(keys: ColumnKeys, grid: Grid) -> list[str]:
+def _server_names(keys: ColumnKeys, grid: Grid, role: str) -> list[str]:
     if keys is None:
         return []
     if isinstance(keys, str) or not isinstance(keys, Iterable):
         keys = [keys]
-    return [grid.server_name(key) for key in keys]
+    return [grid.server_name(key, role) for key in keys]
 
 
 def _read_weights(values: Any, grid: Grid) -> NDArray[np.float64]:

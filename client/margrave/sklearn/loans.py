@@ -35,7 +35,7 @@ class Loan:
     def of(cls, client: Client, model: Model) -> "Loan":
         loan = cls(b"")
         loan._take(client, model)
-        loan._file = client.export_bytes(model.reference)
+        loan._file = client.export_bytes(model)
         return loan
 
     def model(self, client: Client | None) -> Model:

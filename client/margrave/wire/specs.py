@@ -1,6 +1,5 @@
 """Model settings. An absent field takes the default of its dataclass."""
 
-from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, get_args
 
@@ -44,9 +43,11 @@ def _write_setting(settings: Any, name: str, value: Any) -> None:
 def _write_class_values(message: pb.ClassValues, values: ClassValues) -> None:
     if isinstance(values, str):
         message.rule = values
-    elif isinstance(values, Mapping):
-        write_labels(message.classes, list(values))
-        message.values.extend(values.values())
+    elif hasattr(values, "items"):
+        # A pandas series is no Mapping, but it too goes by label.
+        by_label = dict(values.items())
+        write_labels(message.classes, list(by_label))
+        message.values.extend(by_label.values())
     else:
         message.values.extend(values)
 

@@ -106,10 +106,10 @@ def test_mutual_tls(connect, tmp_path, monkeypatch):
                 connect(server.address, **lacking).model("m")
 
 
-def test_a_pickled_client_connects_again_and_holds_no_secret(scripted):
+def test_a_pickled_model_connects_again_and_holds_no_secret(scripted):
     with mg.connect(scripted.address, token="secret") as client:
-        assert b"secret" not in (pickled := pickle.dumps(client))
+        assert b"secret" not in (pickled := pickle.dumps(client.model("m")))
         assert "secret" not in repr(client)
-    assert pickle.loads(pickled).model("m").name == "m"
+    assert pickle.loads(pickled).predict([[1]]) == [1]
     keyed = mg.connect(scripted.address, cert=b"-----BEGIN", key=b"-----BEGIN secret")
     assert b"secret" not in pickle.dumps(keyed)

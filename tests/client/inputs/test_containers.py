@@ -103,6 +103,8 @@ def born_as(convert):
 
 UNTIDY = {
     "dicts": lambda: RECORDS,
+    "series": lambda: [row[::-1] for _, row in pd.DataFrame(MIXED).iterrows()],
+    "itertuples": lambda: pd.DataFrame(MIXED, index=[3, 1, 4, 1, 5]).itertuples(),
     "dicts that lack keys": lambda: [
         {k: v for k, v in r.items() if v is not None} for r in RECORDS
     ],
@@ -132,7 +134,7 @@ UNTIDY = {
     ),
     "Arrow": lambda: pa.table(MIXED),
     "Arrow typed": lambda: pa.table(
-        born_as(datetime.date) | {"coat": pa.array(MIXED["coat"]).dictionary_encode()}
+        born_as(datetime.date) | {"coat": pa.array(MIXED["coat"]).dictionary_encode("encode")}
     ),
 }
 
@@ -165,7 +167,11 @@ def test_text_dates_and_gaps_in_any_container(client, untidy, form):
     assert_allclose(model.log_density(MIXED), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def with_text_views(columns):
+    return pa.table(columns | {"coat": pa.array(columns["coat"], pa.string_view())})
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, with_text_views])
 def test_long_frames(untidy, frame):
     many = frame({key: cells * 500 for key, cells in MIXED.items()})
     expected = np.tile(untidy.log_density(MIXED), (500, 1))
@@ -227,6 +233,8 @@ def test_columns_are_chosen_by_label_or_position(client, name):
     assert kinds(COLUMNS, y, ignore="a", categorical=[1]) == {"a": "ignored", "b": "category"}
     unnamed = pd.DataFrame(np.column_stack([y, X]))
     assert kinds(unnamed, 0, ignore=[3]) == {"2": "ignored"}
+    with pytest.raises(mg.InvalidInput, match="ignore names the column 0"):
+        kinds(unnamed, 0, ignore=[0])
 
 
 def test_a_column_of_lists_matters_only_if_it_would_be_read(client, numeric, name):
@@ -255,6 +263,7 @@ def test_a_column_of_lists_matters_only_if_it_would_be_read(client, numeric, nam
         ({"a": "\udcff", "b": 1, "c": 1}, "column 'a' is not valid Unicode"),
         ({"a": [[1], [2]], "b": 1, "c": date.min}, "'a' holds collections"),
         ({}, "no columns"),
+        (pa.table([[1], [2]], names=["a", "a"]), "one name"),
         (pd.DataFrame(X, columns=["a", "a", "b"]), "columns are called 'a'"),
         (pd.DataFrame(COLUMNS).drop(columns="b"), "no column 'b'"),
     ],

@@ -3,6 +3,7 @@ from dataclasses import asdict
 
 import grpc
 import numpy as np
+import pandas as pd
 import pytest
 
 import margrave as mg
@@ -51,6 +52,11 @@ def test_a_status_from_a_proxy_goes_by_its_code():
 def test_specs(spec):
     write_spec(message := spec_pb2.Spec(), spec)
     assert read_spec(message) == spec
+
+
+def test_class_weights_in_a_series_go_by_label():
+    write_spec(message := spec_pb2.Spec(), mg.MaxMargin(class_weight=pd.Series({1: 5.0, 0: 1.0})))
+    assert read_spec(message).class_weight == {0: 1.0, 1: 5.0}
 
 
 def test_records():
