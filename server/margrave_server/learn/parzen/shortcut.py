@@ -26,8 +26,9 @@ from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.kernels.exponential import SINGLE_ERROR
 from margrave_server.learn.kernels.loops import GAUSSIAN, STRIP
 from margrave_server.learn.kernels.points import Points
-from margrave_server.learn.kernels.sums import Terms, block_sums, sums_by_block
+from margrave_server.learn.kernels.sums import block_sums, sums_by_block
 from margrave_server.learn.kernels.tiling import Tiling
+from margrave_server.learn.kernels.walks import Terms
 from margrave_server.learn.parzen.class_sums import Mixture
 
 # The most that a probability can be off. In practice the error is far below its bound.
