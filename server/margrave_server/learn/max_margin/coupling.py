@@ -31,7 +31,7 @@ def class_scores(pair_log_odds: Floats) -> Floats:
     system[:, range(classes), range(classes)] += (defeats**2).sum(axis=2)
     shares = np.linalg.solve(system, np.ones((count, classes, 1)))[..., 0]
     shares /= shares.sum(axis=1, keepdims=True)
-    return np.log(np.maximum(shares, _LEAST_PROBABILITY))
+    return np.asarray(np.log(np.maximum(shares, _LEAST_PROBABILITY)))
 
 
 def couple(pair_log_odds: Floats, sharpness: float) -> Answers:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -33,12 +34,12 @@ def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
         Cs[0] if isinstance(spec.C, Sequence) else spec.C,
         spec.tol,
     )
-    ranking = []
-    if settings.is_searched(spec):
-        ranking = search(problem, Cs, gammas if settings.has_gamma(spec) else [None])
-        report("fitting")
-    problem, solutions, seconds, trials = _solve_best(problem, ranking)
-    solver = _solver_report(spec, solutions, seconds)
+    trials: tuple[Trial, ...] = ()
+    searched_gammas = gammas if settings.has_gamma(spec) else [None]
+    if settings.is_searched(spec) and (ranking := search(problem, Cs, searched_gammas)):
+        problem, solutions, solver, trials = _solve_best(spec, problem, ranking)
+    else:
+        solutions, solver = _solve(spec, problem)
     warnings = (*_search_warnings(spec, trials), *_width_warnings(problem, solver))
 
     sharpness = None
@@ -72,33 +73,38 @@ def _class_weights(spec: MaxMargin, examples: Examples) -> Floats:
 
 
 def _solve_best(
-    problem: Problem, ranking: list[Trial]
-) -> tuple[Problem, list[PairSolution], float, tuple[Trial, ...]]:
+    spec: MaxMargin, problem: Problem, ranking: list[Trial]
+) -> tuple[Problem, list[PairSolution], SolverReport, tuple[Trial, ...]]:
     """Solve the best setting that can be solved on all the rows, and mark it in the table.
 
     A hard margin can exist in every fold and still not in the whole.
     """
-    best, *others = ranking or [Trial(error=1.0, rows=0)]
-    chosen, began = problem.at(best.C, best.gamma), time.perf_counter()
-    try:
-        solutions = chosen.solve()
-    except (NotSeparable, NotConverged):
-        if not (others and others[0].rows):
-            raise
-        return _solve_best(problem, [*others, replace(best, error=1.0, rows=0)])
-    trials = [replace(best, chosen=True), *others] if ranking else []
-    trials.sort(key=lambda trial: (trial.C, trial.gamma))
-    return chosen, solutions, time.perf_counter() - began, tuple(trials)
+    report("fitting")
+    while True:
+        best, *others = ranking
+        chosen = problem.at(best.C, best.gamma)
+        try:
+            solutions, solver = _solve(spec, chosen)
+        except (NotSeparable, NotConverged):
+            if not (others and others[0].rows):
+                raise
+            ranking = [*others, replace(best, error=1.0, rows=0)]
+        else:
+            trials = sorted([replace(best, chosen=True), *others], key=attrgetter("C", "gamma"))
+            return chosen, solutions, solver, tuple(trials)
 
 
-def _solver_report(spec: MaxMargin, solutions: list[PairSolution], seconds: float) -> SolverReport:
+def _solve(spec: MaxMargin, problem: Problem) -> tuple[list[PairSolution], SolverReport]:
+    began = time.perf_counter()
+    solutions = problem.solve()
+    seconds = time.perf_counter() - began
     gap = margin = None
     if settings.has_feature_space(spec):
         gap = math.fsum(solution.duality_gap for solution in solutions)
         norm_squared = max(solution.norm_squared for solution in solutions)
         margin = 1 / math.sqrt(norm_squared) if norm_squared > 0 else math.inf
     support = np.concatenate([solution.support for solution in solutions])
-    return SolverReport(
+    return solutions, SolverReport(
         method=", ".join(sorted({solution.method for solution in solutions})),
         converged=True,
         objective=math.fsum(solution.objective for solution in solutions),

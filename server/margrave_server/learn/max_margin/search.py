@@ -17,9 +17,11 @@ from numpy.typing import NDArray
 from margrave.errors import NotConverged, NotSeparable
 from margrave.results.model import Trial
 from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.contract import Examples
 from margrave_server.learn.folds import leaving_groups, split_groups
 from margrave_server.learn.max_margin.model import row_blocks
 from margrave_server.learn.max_margin.problem import Problem
+from margrave_server.learn.max_margin.solution import PairSolution
 from margrave_server.learn.voting import vote
 from margrave_server.learn.work import report, spread
 
@@ -105,7 +107,7 @@ class _Race:
         self._grid = [_Setting(*place) for place in np.ndindex(len(course.gammas), len(course.Cs))]
         self._mistakes: dict[_Setting, dict[int, Mistakes]] = {}
         self._unsolved: set[_Setting] = set()
-        self._standing = dict.fromkeys(self._grid, 0)
+        self._rounds_run = dict.fromkeys(self._grid, 0)
 
     def run(self, folds: int) -> None:
         alive, rounds = self._grid, len(self._course.rounds)
@@ -113,7 +115,8 @@ class _Race:
             report("searching", 0.0)
             alive = self._survivors(self._judge(alive, folds), _SAMPLE_DOUBT, _AFTER_SAMPLE)
         for fold in range(folds):
-            report("searching", 1 - (1 - (fold + rounds - folds) / rounds) ** 2)
+            # Each round has fewer settings than the last.
+            report("searching", 1 - ((folds - fold) / rounds) ** 2)
             alive = self._judge(alive, fold)
             if fold == 0:
                 alive = self._with_finer_settings(alive)
@@ -138,10 +141,10 @@ class _Race:
         for path, outcome in zip(paths, outcomes, strict=True):
             self._unsolved.update(path[len(outcome) :])
             for setting, mistakes in zip(path, outcome, strict=False):
-                if number == 0:
+                if number == 0:  # The first fold supersedes the sample.
                     self._mistakes.pop(setting, None)
                 self._mistakes.setdefault(setting, {})[number] = mistakes
-                self._standing[setting] += 1
+                self._rounds_run[setting] += 1
         return [setting for setting in settings if setting not in self._unsolved]
 
     def _with_finer_settings(self, alive: list[_Setting]) -> list[_Setting]:
@@ -175,7 +178,7 @@ class _Race:
         last = self._grid[-1]
         return (
             setting in self._unsolved,
-            -self._standing[setting],
+            -self._rounds_run[setting],
             round(self._error(setting), 12),
             math.dist(setting, (last.gamma / 2, last.C / 2)),
             setting,
@@ -207,14 +210,16 @@ def _follow_path(course: _Course, part: tuple[int, list[_Setting]]) -> list[Mist
     with suppress(NotSeparable, NotConverged):
         for solutions in problem.solve_path([course.Cs[setting.C] for setting in path]):
             solved.append(solutions)
-    if not solved:
-        return []
+    return _mistakes(problem, solved, course.problem.examples.take(held_out)) if solved else []
+
+
+def _mistakes(
+    problem: Problem, solved: list[list[PairSolution]], unseen: Examples
+) -> list[Mistakes]:
+    """All the settings go into one surface, so each kernel value is computed once."""
     surface = problem.surface([solution for solutions in solved for solution in solutions])
-    examples = course.problem.examples
-    labels = np.empty((len(solved), len(held_out)), np.int64)
-    for block, rows in row_blocks(examples.rows[held_out], len(surface.biases)):
-        by_setting = surface.pair_decisions(rows, exact=True).reshape(
-            rows.shape[0] * len(solved), -1
-        )
+    labels = np.empty((len(solved), len(unseen)), np.int64)
+    for block, rows in row_blocks(unseen.rows, len(surface.biases)):
+        by_setting = surface.pair_decisions(rows, exact=True).reshape(-1, len(solved[0]))
         labels[:, block] = vote(by_setting).labels.reshape(-1, len(solved)).T
-    return list(labels != examples.labels[held_out])
+    return list(labels != unseen.labels)

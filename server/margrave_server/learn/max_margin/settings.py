@@ -10,6 +10,8 @@ from margrave.specs import KernelName, MaxMargin
 
 # What `tune=True` multiplies the given or default value by.
 _C_FACTORS = (0.1, 1.0, 10.0, 100.0, 1000.0)
+# Where there is no gamma, only C can smooth the model.
+_LONE_C_FACTORS = (0.001, 0.01, *_C_FACTORS)
 _GAMMA_FACTORS = (1 / 16, 1 / 4, 1.0, 4.0, 16.0)
 
 _HIGHEST_DEGREE = 100
@@ -60,22 +62,21 @@ def is_searched(spec: MaxMargin) -> bool:
 
 def candidates(spec: MaxMargin, default_gamma: float) -> tuple[list[float], list[float]]:
     """The values of C and of gamma to try, rising. A kernel without gamma gets one placeholder."""
-    gamma = default_gamma if spec.gamma is None else spec.gamma
-    return (
-        _around(spec.C, _C_FACTORS if spec.tune else (1.0,)),
-        _around(gamma, _GAMMA_FACTORS if spec.tune else (1.0,)) if has_gamma(spec) else [1.0],
-    )
+
+    def around(given: float | Sequence[float], factors: Sequence[float]) -> list[float]:
+        if isinstance(given, Sequence):
+            return sorted(set(map(float, given)))
+        values = [given * factor for factor in factors if spec.tune]
+        return [value for value in values if 0 < value < math.inf] or [given]
+
+    if not has_gamma(spec):
+        return around(spec.C, _LONE_C_FACTORS), [1.0]
+    return around(spec.C, _C_FACTORS), around(spec.gamma or default_gamma, _GAMMA_FACTORS)
 
 
 def search_size(spec: MaxMargin) -> int:
     """How many settings a fit will try."""
     return math.prod(map(len, candidates(spec, 1.0)))
-
-
-def _around(given: float | Sequence[float], factors: Sequence[float]) -> list[float]:
-    if isinstance(given, Sequence):
-        return sorted(set(map(float, given)))
-    return [given * factor for factor in factors if factor == 1 or 0 < given * factor < math.inf]
 
 
 def _listed(setting: str, given: float | Sequence[float]) -> Sequence[float]:

@@ -39,7 +39,7 @@ def test_a_bad_setting_is_named_in_a_short_message(settings, cause):
     [
         ({}, 1),
         ({"tune": True}, 25),
-        ({"tune": True, "kernel": "linear"}, 5),
+        ({"tune": True, "kernel": "linear"}, 7),
         ({"tune": True, "C": math.inf}, 5),
         ({"tune": True, "C": (1.0, 2.0)}, 10),
         ({"C": (1.0, 2.0, 2.0), "gamma": (1.0, 2.0, 3.0)}, 6),
