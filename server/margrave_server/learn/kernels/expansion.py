@@ -3,33 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput
-from margrave_server.learn.arrays import Floats, Indices, Rows, require_array
+from margrave_server.learn.arrays import Floats, Rows, require_array
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.kernels.lanes import lane_count
-from margrave_server.learn.kernels.points import Points
-from margrave_server.learn.kernels.rounding import Rounding
-from margrave_server.learn.kernels.sums import Terms, block_sums, sums_by_block
+from margrave_server.learn.kernels.sums import Sums
 from margrave_server.learn.kernels.tiling import Tiling
 from margrave_server.learn.max_margin.solution import PairSolution
-
-# Decisions have a scale of 1, so the pairs' error bounds add up to about the share of rows that
-# must be done again. Past this, float32 saves nothing.
-_MOST_DOUBT = 0.5
-
-
-class _Shortcut(NamedTuple):
-    """The sums in float32. A pair's error is at most fixed + growth ‖x‖²."""
-
-    terms: Terms
-    fixed: Floats
-    growth: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +69,7 @@ class KernelExpansion:
 
         Without it they may be float32's, but each has the sign of the exact one.
         """
-        few = rows.shape[0] <= lane_count(np.float64)
-        decide = self._exactly if exact or few or self._shortcut is None else self._quickly
-        decisions = sums_by_block(self._tiling, rows, len(self.biases), decide)
+        decisions = self._sums.exact(rows) if exact else self._sums.with_exact_signs(rows)
         if self.kernel.name != "rbf" and not np.isfinite(decisions).all():
             faulty = np.flatnonzero(~np.isfinite(decisions).all(axis=1))
             raise InvalidInput(
@@ -102,33 +84,5 @@ class KernelExpansion:
         return Tiling(self.kernel, self.centres)
 
     @cached_property
-    def _terms(self) -> Terms:
-        return Terms.of(self.coefficients)
-
-    @cached_property
-    def _shortcut(self) -> _Shortcut | None:
-        rounding = Rounding.of(self._tiling)
-        if rounding is None:
-            return None
-        sizes = abs(self.coefficients).T
-        fixed, growth = sizes @ rounding.fixed, sizes @ rounding.growth
-        if (
-            not (fixed + growth / self.kernel.gamma).sum() < _MOST_DOUBT
-            or fixed.min(initial=1) < 1e-25
-        ):
-            return None
-        terms = self._terms._replace(weights=self._terms.weights.astype(np.float32))
-        return _Shortcut(terms, fixed[:, None], growth[:, None])
-
-    def _exactly(self, queries: Points, asked: Indices) -> Floats:
-        return block_sums(self._tiling, queries, asked, self._terms) + self.biases[:, None]
-
-    def _quickly(self, queries: Points, asked: Indices) -> Floats:
-        assert self._shortcut is not None
-        terms, fixed, growth = self._shortcut
-        decisions = block_sums(self._tiling, queries.in_single_precision(), asked, terms)
-        decisions += self.biases[:, None]
-        sure = np.abs(decisions) > fixed + growth * queries.squared_norms
-        doubtful = np.flatnonzero(~sure.all(axis=0))
-        decisions[:, doubtful] = self._exactly(queries, doubtful)
-        return decisions
+    def _sums(self) -> Sums:
+        return Sums(self._tiling, self.coefficients, self.biases)

@@ -1,13 +1,12 @@
 """Explicit vectors for compiled loops: a few registers' worth of numbers, handled as one value.
 
 LLVM does not keep a tile of sums in registers by itself, and it splits a vector into whatever
-registers the machine has, so the same loops are right everywhere. A vector takes +, −, × and ÷, with
-another vector or a scalar on the right.
+registers the machine has, so the same loops are right everywhere. A vector takes +, −, × and ÷,
+with another vector or a scalar on the right.
 """
 
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,25 +28,25 @@ def _vector_bytes() -> int:
 
 
 VECTOR_BYTES = _vector_bytes()
-_CACHE_LINE = 64
+CACHE_LINE = 64
 # An instruction that has a flag keeps it; the others get the enclosing loop's fast-math flags.
 IN_ORDER = ("contract",)
 
 
-@cache
-def lane_count(dtype: Any) -> int:
+def lane_count(dtype: DTypeLike) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
 def padded(count: Count, dtype: DTypeLike = np.float32) -> Count:
     """Rounded up to whole vectors. Whole float32 vectors are whole float64 vectors too."""
-    return count + -count % lane_count(dtype)
+    rounded: Count = count + -count % lane_count(dtype)
+    return rounded
 
 
 def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """A vector that straddles cache lines takes twice as long to load."""
-    room = np.empty(count + _CACHE_LINE, dtype)
-    start = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    room = np.empty(count + CACHE_LINE, dtype)
+    start = -room.ctypes.data % CACHE_LINE // room.itemsize
     return room[start : start + count]
 
 

@@ -1,41 +1,40 @@
-"""The compiled walk over tiles of kernel values.
+"""The loops that fill one tile of kernel values, which is small enough for the first-level cache.
 
-One vector's worth of queries is transposed into a panel, a query to a lane. A strip of centres
-then passes over the panel, and leaves a tile with one vector for each centre, small enough for the
-first-level cache. Each value is computed in a fixed order within its own lane, so it is the same
-to the bit in any batch and on any number of threads.
+A vector's worth of queries is transposed into a panel, a query to a lane. A strip of centres then
+passes over the panel, and leaves one vector for each centre. Each value is computed in a fixed
+order within its own lane, so it is the same to the bit in any batch and on any number of threads.
 """
 
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba import float32, float64, int32, int64
-from numpy.typing import NDArray
+from numba import float64, int64
 
-from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.compiled import compiled, reads, subroutine, writes
+from margrave_server.learn.arrays import Indices
+from margrave_server.learn.compiled import inlined, subroutine
 from margrave_server.learn.kernels.exponential import LOG2_E, exp2
 from margrave_server.learn.kernels.lanes import (
-    add_to,
-    aligned_empty,
+    CACHE_LINE,
+    VECTOR_BYTES,
     at,
     filled,
     first_at_least,
-    lane_count,
     larger,
     load,
     smaller,
     store,
     width_of,
 )
-from margrave_server.learn.kernels.points import Points, points_type
+from margrave_server.learn.kernels.points import Points
 
 DISTANCE, GAUSSIAN, POWER, TANH = range(4)
 STRIP = 64
-# The rows of a scratch array, in vectors: the tile, the queries' squared norms, then the panel.
+# The rows of the scratch vectors: the tile, the queries' squared norms, then the panel.
 _NORMS = STRIP
 _PANEL = STRIP + 1
+# The rows of a panel that fit in the first-level cache beside a tile.
+_BAND = 96
 
 
 class Formula(NamedTuple):
@@ -52,29 +51,26 @@ class Formula(NamedTuple):
     near: float
 
 
-class Scratch(NamedTuple):
-    """One thread's working memory. A sparse panel has a row only for the columns that it uses.
+FORMULA_TYPE = numba.types.NamedTuple([int64, float64, float64, int64, float64], Formula)
 
-    Attributes:
-        slots: Each column's row in a sparse panel. Row 0 is all zeros.
+
+@inlined
+def scratch_for(queries: Points) -> tuple[Any, Any]:
+    """One thread's vectors, aligned to cache lines, and its slots.
+
+    A sparse panel has a row only for the columns that it uses. The slots give each column's row,
+    where row 0 is all zeros, and end with a cursor for each centre of a strip.
     """
-
-    vectors: NDArray[Any]
-    slots: NDArray[np.int32]
-
-    @classmethod
-    def sized_for(cls, queries: Points) -> "Scratch":
-        lanes, rows = lane_count(queries.values.dtype), queries.width
-        if queries.sparse:
-            rows = 1 + min(rows, lanes * queries.most_entries)
-        return cls(
-            aligned_empty((_PANEL + rows) * lanes, queries.values.dtype),
-            np.zeros(queries.width if queries.sparse else 0, np.int32),
-        )
+    lanes, rows = width_of(queries.values), queries.width
+    if queries.sparse:
+        rows = 1 + min(rows, lanes * queries.most_entries)
+    vectors = np.empty((_PANEL + rows + 1) * lanes, queries.values.dtype)
+    spare = -np.int64(vectors.ctypes.data) % CACHE_LINE * lanes // VECTOR_BYTES
+    return vectors[spare:], np.zeros(queries.width + STRIP if queries.sparse else 0, np.int32)
 
 
 @subroutine
-def _pack(queries: Points, chosen: Indices, vectors: Any, slots: Any) -> None:
+def pack(queries: Points, chosen: Indices, vectors: Any, slots: Any) -> None:
     """Transpose the chosen queries into the panel. Spare lanes are zero."""
     lanes, zero = width_of(vectors), filled(vectors, 0)
     store(vectors, _NORMS * lanes, zero)
@@ -100,7 +96,7 @@ def _pack(queries: Points, chosen: Indices, vectors: Any, slots: Any) -> None:
 
 
 @subroutine
-def _unpack(queries: Points, chosen: Indices, slots: Any) -> None:
+def unpack(queries: Points, chosen: Indices, slots: Any) -> None:
     if queries.sparse:
         for query in chosen:
             for entry in range(queries.starts[query], queries.starts[query + 1]):
@@ -160,40 +156,55 @@ def _direct_distance(first: Points, i: int, second: Points, j: int) -> float:
 
 
 @subroutine
-def _sparse_tile(
-    formula: Formula,
-    queries: Points,
-    chosen: Indices,
-    centres: Points,
-    strip: Indices,
-    vectors: Any,
-    slots: Any,
+def _sparse_products(centres: Points, strip: Indices, vectors: Any, slots: Any) -> None:
+    """Where the panel is large and well used, a band of it at a time stays in the nearest cache."""
+    lanes, columns, values = width_of(vectors), centres.columns, centres.values
+    width, cursors = centres.width, slots[centres.width :]
+    banded = width > 2 * _BAND and 10 * len(values) > width * len(centres.squared_norms)
+    for first in range(0, width, _BAND if banded else width):
+        limit = min(first + _BAND, width) if banded else width
+        for row in range(len(strip)):
+            start, stop = at(centres.starts, at(strip, row)), at(centres.starts, at(strip, row) + 1)
+            entry, even = start, filled(vectors, 0)
+            odd = even
+            if first:
+                entry, even = start + at(cursors, row), load(vectors, row * lanes)
+            while entry + 1 < stop and at(columns, entry + 1) < limit:
+                x = load(vectors, (_PANEL + np.int64(at(slots, at(columns, entry)))) * lanes)
+                even = even + x * at(values, entry)
+                x = load(vectors, (_PANEL + np.int64(at(slots, at(columns, entry + 1)))) * lanes)
+                odd = odd + x * at(values, entry + 1)
+                entry += 2
+            if limit < width:
+                cursors[row] = entry - start
+            elif entry < stop:
+                x = load(vectors, (_PANEL + at(slots, at(columns, entry))) * lanes)
+                even = even + x * at(values, entry)
+            store(vectors, row * lanes, even + odd)
+
+
+@subroutine
+def _sparse_distances(
+    near: float, queries: Points, chosen: Indices, centres: Points, strip: Indices, vectors: Any
 ) -> None:
-    """Products, or squared distances as ‖x‖² + ‖z‖² − 2 x·z."""
+    """Turn a tile of products into ‖x‖² + ‖z‖² − 2 x·z."""
     lanes = width_of(vectors)
     for row in range(len(strip)):
         centre = at(strip, row)
-        product = filled(vectors, 0)
-        for entry in range(at(centres.starts, centre), at(centres.starts, centre + 1)):
-            x = load(vectors, (_PANEL + at(slots, at(centres.columns, entry))) * lanes)
-            product = product + x * at(centres.values, entry)
-        if formula.kind > GAUSSIAN:
-            store(vectors, row * lanes, product)
-            continue
         norms = load(vectors, _NORMS * lanes) + at(centres.squared_norms, centre)
-        distances = norms - product * 2
+        distances = norms - load(vectors, row * lanes) * 2
         store(vectors, row * lanes, distances)
         # `smaller` turns the NaN of an overflow into a reason to look again.
-        if first_at_least(smaller(norms * formula.near - distances, 0), 0) < len(chosen):
+        if first_at_least(smaller(norms * near - distances, 0), 0) < len(chosen):
             for lane in range(len(chosen)):
                 both = vectors[_NORMS * lanes + lane] + centres.squared_norms[centre]
-                if not vectors[row * lanes + lane] > both * formula.near:
+                if not vectors[row * lanes + lane] > both * near:
                     direct = _direct_distance(queries, chosen[lane], centres, centre)
                     vectors[row * lanes + lane] = direct
 
 
 @subroutine
-def _fill_tile(
+def fill_tile(
     formula: Formula,
     queries: Points,
     chosen: Indices,
@@ -203,7 +214,9 @@ def _fill_tile(
     slots: Any,
 ) -> None:
     if centres.sparse:
-        _sparse_tile(formula, queries, chosen, centres, strip, vectors, slots)
+        _sparse_products(centres, strip, vectors, slots)
+        if formula.kind <= GAUSSIAN:
+            _sparse_distances(formula.near, queries, chosen, centres, strip, vectors)
     else:
         _dense_tile(centres, strip, vectors, formula.kind <= GAUSSIAN)
     lanes = width_of(vectors)
@@ -224,98 +237,3 @@ def _fill_tile(
                         value = value * base
                     base, power = base * base, power >> 1
             store(vectors, row * lanes, value)
-
-
-def _signatures(*last: Any) -> list[list[Any]]:
-    """For both precisions: the arguments that the walks share, then `last(real)`."""
-    formula = numba.types.NamedTuple([int64, float64, float64, int64, float64], Formula)
-    return [
-        [
-            formula,
-            *[points_type(real), reads(int64)] * 2,
-            numba.types.NamedTuple([writes(real), writes(int32)], Scratch),
-            *(kind(real) for kind in last),
-        ]
-        for real in (float32, float64)
-    ]
-
-
-@compiled(
-    *_signatures(lambda real: writes(real, 2), lambda _: reads(int64), lambda _: int64),
-    serving=True,
-)
-def write_values(
-    formula: Formula,
-    queries: Points,
-    asked: Indices,
-    centres: Points,
-    used: Indices,
-    scratch: Scratch,
-    out: NDArray[Any],
-    out_rows: Indices,
-    offset: int,
-) -> None:
-    """out[out_rows[j], offset + i] = k(query asked[i], centre used[j]), in whole vectors."""
-    vectors = scratch.vectors
-    lanes = width_of(vectors)
-    for first in range(0, len(asked), lanes):
-        chosen = asked[first : first + lanes]
-        _pack(queries, chosen, vectors, scratch.slots)
-        for top in range(0, len(used), STRIP):
-            strip = used[top : top + STRIP]
-            _fill_tile(formula, queries, chosen, centres, strip, vectors, scratch.slots)
-            for row in range(len(strip)):
-                place = at(out_rows, top + row) * out.shape[1] + offset + first
-                store(out, place, load(vectors, row * lanes))
-        _unpack(queries, chosen, scratch.slots)
-
-
-@compiled(
-    *_signatures(
-        reads,
-        lambda _: reads(int64),
-        lambda _: reads(int64),
-        lambda _: writes(int64),
-        lambda _: writes(float64, 2),
-        lambda _: int64,
-    ),
-    serving=True,
-)
-def add_sums(
-    formula: Formula,
-    queries: Points,
-    asked: Indices,
-    centres: Points,
-    used: Indices,
-    scratch: Scratch,
-    weights: NDArray[Any],
-    terms: Indices,
-    starts: Indices,
-    cursors: Indices,
-    out: Floats,
-    offset: int,
-) -> None:
-    """out[s, offset + i] += Σ weights[e] k(query asked[i], centre used[terms[e]]).
-
-    Sum s has the entries e from `starts[s]` to `starts[s + 1]`, with rising terms. Each strip's
-    part is added in float64, in whole vectors.
-    """
-    vectors = scratch.vectors
-    lanes = width_of(vectors)
-    for first in range(0, len(asked), lanes):
-        chosen = asked[first : first + lanes]
-        _pack(queries, chosen, vectors, scratch.slots)
-        for top in range(0, len(used), STRIP):
-            strip = used[top : top + STRIP]
-            _fill_tile(formula, queries, chosen, centres, strip, vectors, scratch.slots)
-            for sum_ in range(len(cursors)):
-                entry = begin = cursors[sum_] if top else starts[sum_]
-                stop, total = at(starts, sum_ + 1), filled(vectors, 0)
-                while entry < stop and at(terms, entry) < top + STRIP:
-                    value = load(vectors, (at(terms, entry) - top) * lanes)
-                    total = total + value * at(weights, entry)
-                    entry += 1
-                cursors[sum_] = entry
-                if entry > begin:
-                    add_to(out, sum_ * out.shape[1] + offset + first, total)
-        _unpack(queries, chosen, scratch.slots)

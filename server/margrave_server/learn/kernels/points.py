@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba import float64, int32, int64
+from numba import boolean, float64, int32, int64
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
@@ -14,8 +14,7 @@ from margrave_server.learn.compiled import compiled, reads, writes
 
 _SAMPLE = 63
 # Below this share of entries that are not zero, the sparse loop is the faster one.
-_SPARSE_DENSITY = 0.3
-_NO_COLUMNS = np.empty(0, np.int32)
+_SPARSE_DENSITY = 0.33
 
 
 class Points(NamedTuple):
@@ -39,7 +38,7 @@ class Points(NamedTuple):
 
 def points_type(real: Any) -> Any:
     fields = [writes(real), writes(int32), writes(int64), writes(real)]
-    return numba.types.NamedTuple([*fields, int64, int64, numba.boolean], Points)
+    return numba.types.NamedTuple([*fields, int64, int64, boolean], Points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,48 +71,55 @@ class Layout:
         return cls(origin, bool(density < _SPARSE_DENSITY or stays_sparse))
 
     def place(self, rows: Rows) -> Points:
+        if not (self.sparse and isinstance(rows, csr_array)):
+            dense = rows.toarray() if isinstance(rows, csr_array) else np.ascontiguousarray(rows)
+            return place_dense(dense, self.origin, self.sparse)
         count, width = rows.shape
-        if not self.sparse:
-            moved = (rows.toarray() if isinstance(rows, csr_array) else rows) - self.origin
-            values, columns, starts = moved.ravel(), _NO_COLUMNS, np.arange(count + 1) * width
-        elif isinstance(rows, csr_array):
-            if self.origin.any():
-                rows = rows - csr_array(np.ones((count, 1))) @ csr_array(self.origin[None])
-                rows.sort_indices()
-            values, columns = np.array(rows.data), rows.indices.astype(np.int32)
-            starts = rows.indptr.astype(np.int64)
+        if self.origin.any():
+            rows = rows - csr_array(np.ones((count, 1))) @ csr_array(self.origin[None])
         else:
-            room = np.count_nonzero(rows != self.origin) + 1
-            values, columns = np.empty(room), np.empty(room, np.int32)
-            starts = np.zeros(count + 1, np.int64)
-            _compress(np.ascontiguousarray(rows), self.origin, values, columns, starts)
-            values, columns = values[:-1], columns[:-1]
-        squared_norms = np.empty(count)
-        _sum_squares(values, starts, squared_norms)
-        most_entries = int((starts[1:] - starts[:-1]).max(initial=0)) if self.sparse else width
-        return Points(values, columns, starts, squared_norms, width, most_entries, self.sparse)
+            rows = rows.copy()
+        rows.eliminate_zeros()
+        rows.sort_indices()
+        columns, starts = rows.indices.astype(np.int32), rows.indptr.astype(np.int64)
+        return _measured(rows.data, columns, starts, width, True)
 
 
 @compiled(
-    [reads(float64, 2), reads(float64), writes(float64), writes(int32), writes(int64)], serving=True
+    [writes(float64), writes(int32), writes(int64), int64, boolean], serving=True, allocates=True
 )
-def _compress(
-    rows: Floats, origin: Floats, values: Floats, columns: NDArray[np.int32], starts: Indices
-) -> None:
-    """Every entry is written and only some are kept, which is faster than a branch."""
-    kept = np.uint64(0)
-    for row in range(len(rows)):
-        for column in range(len(origin)):
-            values[kept] = rows[row, column] - origin[column]
-            columns[kept] = column
-            kept += np.uint64(rows[row, column] != origin[column])
-        starts[row + 1] = kept
-
-
-@compiled([reads(float64), reads(int64), writes(float64)], serving=True)
-def _sum_squares(values: Floats, starts: Indices, sums: Floats) -> None:
-    for row in range(len(sums)):
+def _measured(
+    values: Floats, columns: NDArray[np.int32], starts: Indices, width: int, sparse: bool
+) -> Points:
+    squared_norms, most_entries = np.empty(len(starts) - 1), 0
+    for row in range(len(squared_norms)):
         total = 0.0
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             total += values[entry] * values[entry]
-        sums[row] = total
+        squared_norms[row] = total
+        most_entries = max(most_entries, starts[row + 1] - starts[row])
+    return Points(values, columns, starts, squared_norms, width, most_entries, sparse)
+
+
+@compiled([reads(float64, 2), reads(float64), boolean], serving=True, allocates=True)
+def place_dense(rows: Floats, origin: Floats, sparse: bool) -> Points:
+    count, width = rows.shape
+    entries = 0 if sparse else count * width
+    for row in range(count if sparse else 0):
+        for column in range(width):
+            entries += rows[row, column] != origin[column]
+    values, columns = np.empty(entries + 1), np.empty(entries + 1 if sparse else 0, np.int32)
+    starts, kept = np.empty(count + 1, np.int64), np.uint64(0)
+    for row in range(count):
+        starts[row] = kept
+        if sparse:
+            # Every entry is written and only some are kept, which is faster than a branch.
+            for column in range(width):
+                values[kept], columns[kept] = rows[row, column] - origin[column], column
+                kept += np.uint64(rows[row, column] != origin[column])
+        else:
+            for column in range(width):
+                values[kept + np.uint64(column)] = rows[row, column] - origin[column]
+            kept += np.uint64(width)
+    starts[count] = kept
+    return _measured(values[:entries], columns[:entries], starts, width, sparse)

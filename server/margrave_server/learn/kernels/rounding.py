@@ -16,13 +16,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from margrave_server.learn.arrays import Floats, Indices
-from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.exponential import SINGLE_ERROR
+from margrave_server.learn.kernels.loops import GAUSSIAN, STRIP
 from margrave_server.learn.kernels.tiling import Tiling
 
 # The tenth more covers second-order terms, underflow, and the error of float64 itself.
 _UNIT = 1.1 * 2.0**-24
-_SUMMING = SINGLE_ERROR + (loops.STRIP + 2) * _UNIT
+_SUMMING = SINGLE_ERROR + (STRIP + 2) * _UNIT
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Rounding:
     def of(cls, tiling: Tiling) -> "Rounding | None":
         """None where there is no bound, or squared distances would leave float32's range."""
         points, gamma = tiling.double, tiling.formula.gamma
-        if tiling.formula.kind != loops.GAUSSIAN or not 1e-20 < gamma < 1e20:
+        if tiling.formula.kind != GAUSSIAN or not 1e-20 < gamma < 1e20:
             return None
         if not gamma * points.squared_norms.max(initial=0) < 1e12:
             return None

@@ -2,48 +2,33 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csc_array
 
 from margrave_server.learn.arrays import Floats, Indices, Rows
-from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.kernels.lanes import lane_count, padded
-from margrave_server.learn.kernels.loops import Scratch
+from margrave_server.learn.kernels.lanes import lane_count
 from margrave_server.learn.kernels.points import Points
+from margrave_server.learn.kernels.rounding import Rounding
 from margrave_server.learn.kernels.tiling import Tiling
+from margrave_server.learn.kernels.walks import Terms, sum_at_rows, sum_values
 
 # The most numbers in one block of queries or of their sums.
 _BLOCK_SIZE = 1 << 19
+# So few queries fill one float64 vector, and float32 would be no faster.
+_FEW = lane_count(np.float64)
+# Decisions have a scale of 1, so the sums' error bounds add up to about the share of rows that
+# must be done again. Past this, float32 saves nothing.
+_MOST_DOUBT = 0.5
 
 
-class Terms(NamedTuple):
-    """The coefficients that are not zero, sum by sum, as `loops.add_sums` reads them."""
-
-    weights: NDArray[Any]
-    centres: Indices
-    starts: Indices
-
-    @classmethod
-    def of(cls, coefficients: Rows) -> "Terms":
-        """From (centres, sums)."""
-        by_sum = csc_array(coefficients)
-        return cls(by_sum.data, by_sum.indices.astype(np.int64), by_sum.indptr.astype(np.int64))
-
-
-def block_sums(tiling: Tiling, queries: Points, asked: Indices, terms: Terms) -> Floats:
+def block_sums(
+    tiling: Tiling, queries: Points, asked: Indices, terms: Terms, biases: Floats | None = None
+) -> Floats:
     """(sums, asked), on this thread, in the precision of `queries` and `terms`."""
     centres = tiling.points(queries.values.dtype)
-    count = len(terms.starts) - 1
-    out = np.zeros((count, padded(len(asked), queries.values.dtype)))
-    scratch, cursors = Scratch.sized_for(queries), np.empty(count, np.int64)
-    loops.add_sums(
-        tiling.formula, queries, asked, centres, tiling.everyone, scratch, *terms, cursors, out, 0
-    )
-    return out[:, : len(asked)]
+    biases = np.zeros(len(terms.starts) - 1) if biases is None else biases
+    return sum_values(tiling.formula, queries, asked, centres, tiling.everyone, terms, biases)
 
 
 def sums_by_block(
@@ -51,7 +36,7 @@ def sums_by_block(
 ) -> Floats:
     """(queries, count), from a function like `block_sums` that is run on blocks in threads."""
     rows = queries.shape[0]
-    if rows <= lane_count(np.float32):
+    if rows <= _FEW:
         return np.ascontiguousarray(sums(tiling.layout.place(queries), np.arange(rows)).T)
     out = np.empty((rows, count))
 
@@ -62,10 +47,56 @@ def sums_by_block(
     return out
 
 
+class Sums:
+    """K(queries, centres) @ coefficients + biases, for (centres, sums) coefficients."""
+
+    def __init__(self, tiling: Tiling, coefficients: Rows, biases: Floats) -> None:
+        self._tiling, self._terms, self._biases = tiling, Terms.of(coefficients), biases
+        self._single_terms = None
+        if rounding := Rounding.of(tiling):
+            # In float32, a sum is off by at most fixed + growth ‖x‖².
+            sizes = abs(coefficients).T
+            self._fixed, self._growth = (
+                sizes @ rounding.fixed[:, None],
+                sizes @ rounding.growth[:, None],
+            )
+            typical = self._fixed + self._growth / tiling.formula.gamma
+            if typical.sum() < _MOST_DOUBT and (self._fixed > 1e-25).all():
+                weights = self._terms.weights.astype(np.float32)
+                self._single_terms = self._terms._replace(weights=weights)
+
+    def exact(self, queries: Rows) -> Floats:
+        """In float64, and the same to the bit in any batch."""
+        tiling = self._tiling
+        if isinstance(queries, np.ndarray) and len(queries) <= _FEW:
+            return sum_at_rows(
+                tiling.formula, np.ascontiguousarray(queries), tiling.layout.origin,
+                tiling.double, tiling.everyone, self._terms, self._biases,
+            )  # fmt: skip
+        sums = partial(block_sums, tiling, terms=self._terms, biases=self._biases)
+        return sums_by_block(tiling, queries, len(self._biases), sums)
+
+    def with_exact_signs(self, queries: Rows) -> Floats:
+        """In float32 for each query whose signs that is proven to get right, else in float64."""
+        if queries.shape[0] <= _FEW or self._single_terms is None:
+            return self.exact(queries)
+        single = partial(self._single_block, self._single_terms)
+        sums = sums_by_block(self._tiling, queries, len(self._biases), single)
+        # Gathered from all the blocks, the doubtful rows fill whole vectors.
+        if len(doubtful := np.flatnonzero(np.isnan(sums[:, 0]))):
+            sums[doubtful] = self.exact(queries[doubtful])
+        return sums
+
+    def _single_block(self, terms: Terms, queries: Points, asked: Indices) -> Floats:
+        """The first sum is NaN for a query with any sign in doubt."""
+        sums = block_sums(self._tiling, queries.in_single_precision(), asked, terms, self._biases)
+        sure = np.abs(sums) > self._fixed + self._growth * queries.squared_norms
+        sums[0, ~sure.all(axis=0)] = np.nan
+        return sums
+
+
 def kernel_sum(kernel: Kernel, queries: Rows, centres: Rows, coefficients: Rows) -> Floats:
     """K(queries, centres) @ coefficients in float64, for (m,) or (m, sums) coefficients."""
-    tiling = Tiling(kernel, centres)
-    terms = Terms.of(coefficients[:, None] if coefficients.ndim == 1 else coefficients)
-    sums = partial(block_sums, tiling, terms=terms)
-    out = sums_by_block(tiling, queries, len(terms.starts) - 1, sums)
-    return out[:, 0] if coefficients.ndim == 1 else out
+    columns = coefficients[:, None] if coefficients.ndim == 1 else coefficients
+    sums = Sums(Tiling(kernel, centres), columns, np.zeros(columns.shape[1])).exact(queries)
+    return sums[:, 0] if coefficients.ndim == 1 else sums

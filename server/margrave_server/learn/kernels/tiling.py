@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from margrave_server.learn.arrays import Rows
-from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.lanes import aligned_empty, padded
-from margrave_server.learn.kernels.loops import Formula, Scratch
+from margrave_server.learn.kernels.loops import DISTANCE, GAUSSIAN, POWER, STRIP, TANH, Formula
 from margrave_server.learn.kernels.points import Layout, Points
+from margrave_server.learn.kernels.walks import write_values
 from margrave_server.learn.work import checkpoint, in_threads, thread_count
 
 R = TypeVar("R")
@@ -36,10 +36,10 @@ def blocks(count: int, cost: int, most: int = 1 << 14) -> list[slice]:
 
 def _formula(kernel: Kernel | None) -> Formula:
     if kernel is None:
-        return Formula(loops.DISTANCE, 1.0, 0.0, 1, 2.0**-12)
+        return Formula(DISTANCE, 1.0, 0.0, 1, 2.0**-12)
     if kernel.name in ("linear", "precomputed"):
-        return Formula(loops.POWER, 1.0, 0.0, 1, 0.0)
-    kind = {"rbf": loops.GAUSSIAN, "poly": loops.POWER, "sigmoid": loops.TANH}[kernel.name]
+        return Formula(POWER, 1.0, 0.0, 1, 0.0)
+    kind = {"rbf": GAUSSIAN, "poly": POWER, "sigmoid": TANH}[kernel.name]
     return Formula(kind, float(kernel.gamma), float(kernel.coef0), int(kernel.degree), 2.0**-12)
 
 
@@ -51,7 +51,7 @@ class Tiling:
 
     def __init__(self, kernel: Kernel | None, centres: Rows) -> None:
         self.formula = _formula(kernel)
-        self.layout = Layout.suiting(centres, centred=self.formula.kind <= loops.GAUSSIAN)
+        self.layout = Layout.suiting(centres, centred=self.formula.kind <= GAUSSIAN)
         self.double = self.layout.place(centres)
         self.everyone = np.arange(centres.shape[0])
         entries = len(self.double.values) // max(centres.shape[0], 1)
@@ -71,7 +71,7 @@ class Tiling:
     def tiles(
         self, queries: Rows, dtype: DTypeLike = np.float64
     ) -> Iterator[tuple[int, NDArray[Any]]]:
-        """For one block of queries, (first, tile) with tile[j, i] = k(queries[i], centre first + j).
+        """For a block of queries, (first, tile) with tile[j, i] = k(queries[i], centre first + j).
 
         A tile is C-ordered, has spare columns up to a whole number of vectors, and is overwritten
         by the next.
@@ -79,16 +79,12 @@ class Tiling:
         asked, centres = self.layout.place(queries), self.points(dtype)
         if dtype == np.float32:
             asked = asked.in_single_precision()
-        everyone, scratch = np.arange(queries.shape[0]), Scratch.sized_for(asked)
+        everyone = np.arange(queries.shape[0])
         columns = padded(max(len(everyone), 1), dtype)
-        height = (
-            max(_TILE_BYTES // (columns * centres.values.itemsize * loops.STRIP), 4) * loops.STRIP
-        )
+        height = max(_TILE_BYTES // (columns * centres.values.itemsize * STRIP), 4) * STRIP
         tile = aligned_empty(min(height, len(self.everyone)) * columns, dtype).reshape(-1, columns)
         for first in range(0, len(self.everyone), height):
             checkpoint()
             used = self.everyone[first : first + height]
-            loops.write_values(
-                self.formula, asked, everyone, centres, used, scratch, tile, self.everyone, 0
-            )
+            write_values(self.formula, asked, everyone, centres, used, tile, self.everyone, 0)
             yield first, tile[: len(used)]

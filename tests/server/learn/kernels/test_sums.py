@@ -12,8 +12,9 @@ from scipy.spatial.distance import cdist
 from margrave_server.learn.kernels.exponential import SINGLE_ERROR, exp2
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.rounding import Rounding
-from margrave_server.learn.kernels.sums import Terms, block_sums, kernel_sum
+from margrave_server.learn.kernels.sums import block_sums, kernel_sum
 from margrave_server.learn.kernels.tiling import Tiling
+from margrave_server.learn.kernels.walks import Terms
 from tests.kernel_oracles import blobs, kernel_matrix
 
 KERNELS = [
@@ -90,7 +91,7 @@ def test_the_exponential_keeps_its_stated_error(dtype, error):
     assert out[-4:].tolist() == [1, 0, 0, 0]
 
 
-@pytest.mark.parametrize(("width", "density"), [(2, 1.0), (300, 1.0), (300, 0.1)])
+@pytest.mark.parametrize(("width", "density"), [(2, 1.0), (300, 1.0), (300, 0.2)])
 @pytest.mark.parametrize("offset", [0, 1e4])
 def test_float32_stays_within_its_bound(width, density, offset):
     rows, labels = blobs(400, width, density=density)

@@ -58,6 +58,9 @@ def solve_binary(
         audit.refresh(dual, thorough=descent.dtype == np.float64)
         state = dual.gradient, dual.coefficients, dual.lower, dual.upper
         verdict = Verdict(*judge(*state, bounds, matrix.sizes, wanted))
+        # Rows far from the origin can leave float32 too coarse to get anywhere.
+        if audits and verdict.violation > max(violation / 2, 10 * goal):
+            descent.dtype = np.float64
         violation, noise, goal = verdict.violation, verdict.noise, verdict.goal
         if not verdict.mass <= MOST_MASS:
             break

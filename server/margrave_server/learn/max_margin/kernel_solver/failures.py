@@ -10,6 +10,7 @@ from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin.kernel_solver.binary import Unsolved
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS
+from margrave_server.learn.work import checkpoint
 
 _NAMED_ROWS = 8
 # A row with less than this share of the largest coefficient is no part of a certificate.
@@ -21,6 +22,7 @@ def refuse_contradictions(examples: Examples) -> None:
     """No kernel has a hard margin between two equal rows."""
     rows, first_seen = examples.rows, dict[bytes, int]()
     for position, label in enumerate(examples.labels):
+        checkpoint()
         if isinstance(rows, csr_array):
             entries = slice(*rows.indptr[position : position + 2])
             values, columns = rows.data[entries], rows.indices[entries]
@@ -55,7 +57,7 @@ def explain(
             remedy = f"Rounding alone is about {verdict.noise:.1g}, so use a larger tol. {remedy}"
         return NotConverged(
             f"The fit of {classes} stopped improving at a violation of {verdict.violation:.2g}, "
-            f"above the tolerance of {failure.tol:.2g}: the problem is too ill-conditioned. {remedy}"
+            f"above the tolerance of {failure.tol:.2g}, as it is too ill-conditioned. {remedy}"
         )
     if verdict.norm_squared < -100 * verdict.noise * sizes.sum():
         return NotConverged(

@@ -9,12 +9,11 @@ from scipy.sparse import csr_array
 from margrave.errors import InvalidInput, NotConverged
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.contract import Examples
-from margrave_server.learn.kernels import loops
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.lanes import padded
-from margrave_server.learn.kernels.loops import Scratch
 from margrave_server.learn.kernels.rounding import Rounding
 from margrave_server.learn.kernels.tiling import Tiling, blocks
+from margrave_server.learn.kernels.walks import Terms, sum_values, write_values
 from margrave_server.learn.max_margin.kernel_solver.stored import FETCH_COST, combine, gather
 from margrave_server.learn.work import checkpoint, in_threads
 
@@ -24,6 +23,7 @@ _LARGEST_VALUE = 1e100
 CACHE_BYTES = 256 << 20
 # An entry of this many multiply-adds is worth keeping.
 DEAR = 100
+_NO_BIAS = np.zeros(1)
 _CHECKED_ROWS = 128
 # As a share of the largest entry: enough for a matrix that was computed in float32.
 _MOST_SKEW = 1e-5
@@ -78,27 +78,19 @@ class ComputedMatrix:
         formula, points = self._tiling.formula, self._tiling.points(out.dtype)
 
         def fill(block: slice) -> None:
-            scratch = Scratch.sized_for(points)
-            loops.write_values(
-                formula, points, columns[block], points, rows, scratch, out, places, block.start
-            )
+            write_values(formula, points, columns[block], points, rows, out, places, block.start)
 
         in_threads(fill, blocks(len(columns), self.cost * len(rows)))
 
     def product(self, rows: Indices, columns: Indices, weights: NDArray[Any]) -> Floats:
         formula, points = self._tiling.formula, self._tiling.points(weights.dtype)
-        out = np.zeros((1, padded(len(rows))))
-        terms = weights, self._tiling.everyone, np.array([0, len(columns)])
+        terms = Terms(weights, self._tiling.everyone, np.array([0, len(columns)]))
 
-        def add(block: slice) -> None:
-            scratch, cursors = Scratch.sized_for(points), np.empty(1, np.int64)
-            loops.add_sums(
-                formula, points, rows[block], points, columns, scratch, *terms, cursors, out,
-                block.start,
-            )  # fmt: skip
+        def add_up(block: slice) -> Floats:
+            sums = sum_values(formula, points, rows[block], points, columns, terms, _NO_BIAS)
+            return sums.ravel()
 
-        in_threads(add, blocks(len(rows), self.cost * len(columns)))
-        return out[0, : len(rows)]
+        return np.concatenate(in_threads(add_up, blocks(len(rows), self.cost * len(columns))))
 
 
 class StoredMatrix:

@@ -28,7 +28,7 @@ def working_set(
     count, stride, span = 0, 1, top - bottom
     if span > _STARTING_VIOLATION and len(kept) and len(dual) > 4 * fresh:
         ends = np.where(gradient > gradient[kept].mean(), dual.upper, dual.lower)
-        stride = np.count_nonzero(coefficients != ends) // fresh | 1
+        stride = int(np.count_nonzero(coefficients != ends)) // fresh | 1
     counts = np.empty(_BUCKETS + 1, np.int64)
     for ends, best, side in (dual.upper, top, 1), (dual.lower, bottom, -1):
         room = chosen[count : fresh // 2 if side > 0 else fresh]
