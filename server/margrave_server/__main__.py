@@ -1,10 +1,10 @@
 """Starts the server. Libraries read their variables as they load, so these are set first."""
 
+import gc
 import os
 import sys
 
 from margrave.errors import MargraveError
-from margrave_server.settings import read_settings
 
 _BLAS_THREADS = (
     "OMP_NUM_THREADS",
@@ -15,7 +15,11 @@ _BLAS_THREADS = (
 
 
 def main(arguments: list[str]) -> None:
+    # Imports make many objects and no garbage. Collection begins again when the server listens.
+    gc.disable()
     try:
+        from margrave_server.settings import read_settings
+
         settings = read_settings(arguments)
         # Margrave's own threads each call BLAS. Workers inherit all of this.
         os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"), MARGRAVE_THREADS=str(settings.threads))
@@ -30,6 +34,8 @@ def main(arguments: list[str]) -> None:
         sys.exit(f"margrave serve: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+    # All is stopped and flushed, and the interpreter would take a third of a second to unload.
+    os._exit(0)
 
 
 if __name__ == "__main__":

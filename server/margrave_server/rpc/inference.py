@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import reprlib
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from margrave.errors import DamagedModel, InvalidInput, NotFound, Unavailable
 from margrave.results.model import ModelInfo
 from margrave.v1 import inference_pb2 as pb
+from margrave_server.features.table import Table
 from margrave_server.learn.contract import Output
 from margrave_server.rpc.access import Role
 from margrave_server.rpc.call import Call
@@ -21,6 +21,7 @@ from margrave_server.rpc.reflection import private_pool
 from margrave_server.rpc.routes import Route
 from margrave_server.rpc.tensors import add_output, read_inputs
 from margrave_server.service.backend import Backend
+from margrave_server.service.limits import Limits
 from margrave_server.service.model import Model, Prediction
 from margrave_server.service.model_cache import Served
 
@@ -90,14 +91,10 @@ def routes(backend: Backend, predictor: Predictor, lifecycle: Lifecycle) -> dict
             outputs=_describe_outputs(served.model),
         )
 
-    async def model_infer(call: Call[pb.ModelInferRequest]) -> pb.ModelInferResponse:
+    async def model_infer(call: Call[pb.ModelInferRequest]) -> bytes:
         request = await call.request()
         served = await find(call, request.model_name, request.model_version)
-        names = _read_output_names(request) or _output_names(served.model)
-        wanted = Output(sum(_OUTPUTS[name].value for name in names))
-        read = partial(read_inputs, request, served.model.info, backend.limits)
-        write = partial(_write_reply, request, served, names)
-        return await predictor.predict(call, served, wanted, read, write, spells_labels=True)
+        return await predictor.predict(_Inference(request, served, backend.limits), call.size)
 
     return {
         "ServerLive": Route(Role.PREDICT, server_live),
@@ -107,6 +104,39 @@ def routes(backend: Backend, predictor: Predictor, lifecycle: Lifecycle) -> dict
         "ModelMetadata": Route(Role.PREDICT, model_metadata),
         "ModelInfer": Route(Role.PREDICT, model_infer),
     }
+
+
+class _Inference:
+    spells_labels = True
+
+    def __init__(self, request: pb.ModelInferRequest, served: Served, limits: Limits) -> None:
+        self._request, self.served, self._limits = request, served, limits
+        self._names = _read_output_names(request) or _output_names(served.model)
+        self.wanted = Output(sum(_OUTPUTS[name].value for name in self._names))
+
+    def read(self) -> Table:
+        return read_inputs(self._request, self.served.model.info, self._limits)
+
+    def write(self, prediction: Prediction) -> bytes:
+        served, answers, raw = (
+            self.served,
+            prediction.answers,
+            bool(self._request.raw_input_contents),
+        )
+        reply = pb.ModelInferResponse(
+            model_name=served.name, model_version=str(served.version), id=self._request.id
+        )
+        classes = served.model.info.classes
+        for name in self._names:
+            if name == _LABEL:
+                choices = [label.encode() if isinstance(label, str) else label for label in classes]
+                labels = np.array(choices, dtype=object)[answers.labels]
+                add_output(reply, name, _LABEL_TYPES[type(classes[0])], labels, raw=raw)
+            else:
+                add_output(reply, name, "FP64", getattr(answers, name), raw=raw)
+        reply.parameters["filled_gaps"].int64_param = prediction.filled_gaps
+        reply.parameters["unseen_categories"].int64_param = prediction.unseen_categories
+        return reply.SerializeToString()
 
 
 def _describe_inputs(info: ModelInfo) -> list[pb.TensorMetadata]:
@@ -147,23 +177,3 @@ def _read_output_names(request: pb.ModelInferRequest) -> list[str]:
             )
         names.append(output.name)
     return names
-
-
-def _write_reply(
-    request: pb.ModelInferRequest, served: Served, names: list[str], prediction: Prediction
-) -> pb.ModelInferResponse:
-    reply = pb.ModelInferResponse(
-        model_name=served.name, model_version=str(served.version), id=request.id
-    )
-    raw = bool(request.raw_input_contents)
-    answers, classes = prediction.answers, served.model.info.classes
-    for name in names:
-        if name == _LABEL:
-            choices = [label.encode() if isinstance(label, str) else label for label in classes]
-            labels = np.array(choices, dtype=object)[answers.labels]
-            add_output(reply, name, _LABEL_TYPES[type(classes[0])], labels, raw=raw)
-        else:
-            add_output(reply, name, "FP64", getattr(answers, name), raw=raw)
-    reply.parameters["filled_gaps"].int64_param = prediction.filled_gaps
-    reply.parameters["unseen_categories"].int64_param = prediction.unseen_categories
-    return reply

@@ -5,6 +5,7 @@ The client library's own counters would take a lock and a label look-up for each
 """
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
@@ -15,6 +16,8 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 from prometheus_client.registry import Collector
 
 from margrave_server.service.model import Prediction
+
+OK = StatusCode.OK
 
 _CALL_BUCKETS = (1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _FIT_BUCKETS = (0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 900, 3600, 6 * 3600)
@@ -45,12 +48,16 @@ class _Durations:
 
 class MethodTally:
     def __init__(self) -> None:
+        self.successes = 0
         # A rate misses the first rise of a series that was not there at zero.
-        self.codes = dict.fromkeys((StatusCode.OK, StatusCode.INTERNAL, StatusCode.UNAVAILABLE), 0)
+        self.failures = Counter({StatusCode.INTERNAL: 0, StatusCode.UNAVAILABLE: 0})
         self.durations = _Durations(_CALL_BUCKETS)
 
     def count(self, code: StatusCode, seconds: float) -> None:
-        self.codes[code] = self.codes.get(code, 0) + 1
+        if code is OK:
+            self.successes += 1
+        else:
+            self.failures[code] += 1
         self.durations.observe(seconds)
 
 
@@ -101,7 +108,7 @@ class Metrics(Collector):
         durations = _histogram("call_seconds", "The time that calls took.", "method")
         for method, tally in self._methods.copy().items():
             tally.durations.add_to(durations, method)
-            for code, count in tally.codes.copy().items():
+            for code, count in {OK: tally.successes, **tally.failures}.items():
                 calls.add_metric([method, code.name], count)
         fits = _histogram("fit_seconds", "From a fit's last upload to its stored model.", "kind")
         for kind, times in self._fits.copy().items():

@@ -1,7 +1,7 @@
 """Predict and PredictStream."""
 
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from margrave.errors import InvalidInput, Malformed
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import write_matrix
 from margrave.wire.labels import write_labels
+from margrave_server.features.table import Table
 from margrave_server.learn.contract import Output
 from margrave_server.rpc.access import Role
 from margrave_server.rpc.call import Call
@@ -16,25 +17,22 @@ from margrave_server.rpc.predictor import OUTPUT_NAMES, Predictor
 from margrave_server.rpc.routes import Route
 from margrave_server.rpc.tables import read_table
 from margrave_server.service.limits import Limits
-from margrave_server.service.model import Prediction
+from margrave_server.service.model import Model, Prediction
 from margrave_server.service.model_cache import Served
 
 _OUTPUTS = {pb.Output.Value(f"OUTPUT_{output.name}"): output for output in Output}
+_LABELS_ONLY = Output.NONE
+
+# The commonest reply is one row's label and no more, so a loaded version keeps those encoded.
+_single_replies: WeakKeyDictionary[Model, dict[tuple[int, bool], bytes]] = WeakKeyDictionary()
+_MOST_SINGLE_REPLIES = 32
 
 
 def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
-    async def answer(
-        call: Call[Any], served: Served, request: pb.PredictRequest, reply: pb.PredictResponse
-    ) -> pb.PredictResponse:
-        wanted, packed = _read_outputs(request), request.packed
-        read = partial(read_table, request.table, limits, request.first_row)
-        write = partial(_write_reply, reply, served, wanted, packed)
-        return await predictor.predict(call, served, wanted, read, write, spells_labels=not packed)
-
-    async def predict(call: Call[pb.PredictRequest]) -> pb.PredictResponse:
+    async def predict(call: Call[pb.PredictRequest]) -> bytes:
         request = await call.request()
         served = await predictor.find(call, request.model, request.min_revision)
-        return await answer(call, served, request, pb.PredictResponse())
+        return await predictor.predict(_Batch(request, served, limits), call.size)
 
     async def predict_stream(call: Call[pb.PredictStreamRequest]) -> None:
         served, reference = None, ""
@@ -46,7 +44,9 @@ def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
             elif batch.model not in ("", reference):
                 raise Malformed("a stream uses one model; name it in the first batch only")
             reply = pb.PredictStreamResponse()
-            await answer(call, served, batch, reply.batch)
+            reply.batch.MergeFromString(
+                await predictor.predict(_Batch(batch, served, limits), call.size)
+            )
             await call.write(reply)
 
     return {
@@ -55,34 +55,59 @@ def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
     }
 
 
-def _read_outputs(request: pb.PredictRequest) -> Output:
-    wanted = Output.NONE
-    if len(outputs := request.outputs) > len(_OUTPUTS):
+class _Batch:
+    __slots__ = ("_limits", "_request", "served", "spells_labels", "wanted")
+
+    def __init__(self, request: pb.PredictRequest, served: Served, limits: Limits) -> None:
+        self._request, self.served, self._limits = request, served, limits
+        self.wanted = _read_outputs(outputs) if (outputs := request.outputs) else _LABELS_ONLY
+        self.spells_labels = not request.packed
+
+    def read(self) -> Table:
+        return read_table(self._request.table, self._limits, self._request.first_row)
+
+    def write(self, prediction: Prediction) -> bytes:
+        labels = prediction.answers.labels
+        repairs = prediction.filled_gaps + prediction.unseen_categories
+        if len(labels) != 1 or self.wanted is not _LABELS_ONLY or repairs:
+            return self._encode(prediction)
+        known = _single_replies.setdefault(self.served.model, {})
+        key = labels.item(), self.spells_labels
+        if (reply := known.get(key)) is None:
+            reply = self._encode(prediction)
+            if len(known) < _MOST_SINGLE_REPLIES:
+                known[key] = reply
+        return reply
+
+    def _encode(self, prediction: Prediction) -> bytes:
+        answers, classes = prediction.answers, self.served.model.info.classes
+        reply = pb.PredictResponse(
+            version=self.served.version,
+            filled_gaps=prediction.filled_gaps,
+            unseen_categories=prediction.unseen_categories,
+        )
+        packed = not self.spells_labels
+        if packed:
+            write_labels(reply.labels, classes)
+            reply.labels.codes = answers.labels.astype(np.dtype("<i4")).tobytes()
+        else:
+            write_labels(reply.labels, [classes[position] for position in answers.labels.tolist()])
+        if self.wanted is not _LABELS_ONLY:
+            for output in self.wanted:
+                name = OUTPUT_NAMES[output]
+                write_matrix(getattr(reply, name), getattr(answers, name), packed=packed)
+            if not packed:
+                write_labels(reply.classes, classes)
+        return reply.SerializeToString()
+
+
+def _read_outputs(numbers: Sequence[pb.Output.ValueType]) -> Output:
+    if len(numbers) > len(_OUTPUTS):
         raise InvalidInput(f"a request lists at most {len(_OUTPUTS)} outputs, each once")
-    for number in outputs:
+    wanted = _LABELS_ONLY
+    for number in numbers:
         if number not in _OUTPUTS:
             choices = ", ".join(map(pb.Output.Name, _OUTPUTS))
             raise InvalidInput(f"{number} is not an output; choose from {choices}")
         wanted |= _OUTPUTS[number]
     return wanted
-
-
-def _write_reply(
-    reply: pb.PredictResponse, served: Served, wanted: Output, packed: bool, prediction: Prediction
-) -> pb.PredictResponse:
-    answers, classes = prediction.answers, served.model.info.classes
-    reply.version = served.version
-    reply.filled_gaps = prediction.filled_gaps
-    reply.unseen_categories = prediction.unseen_categories
-    if packed:
-        write_labels(reply.labels, classes)
-        reply.labels.codes = answers.labels.astype(np.dtype("<i4")).tobytes()
-    else:
-        write_labels(reply.labels, [classes[position] for position in answers.labels.tolist()])
-    if wanted:
-        for output in wanted:
-            field = OUTPUT_NAMES[output]
-            write_matrix(getattr(reply, field), getattr(answers, field), packed=packed)
-        if not packed:
-            write_labels(reply.classes, classes)
-    return reply

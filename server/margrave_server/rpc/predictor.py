@@ -1,7 +1,6 @@
 """Runs predictions for either protocol: small ones at once, and large ones in a thread."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol
 
 from margrave.errors import LimitExceeded
 from margrave_server.features.table import Table
@@ -13,17 +12,27 @@ from margrave_server.service.backend import Backend
 from margrave_server.service.model import Prediction
 from margrave_server.service.model_cache import Served
 
-R = TypeVar("R")
-
 # An output has this name among the answers, and in the replies of both protocols.
 OUTPUT_NAMES = {output: str(output.name).lower() for output in Output}
 
 # Multiply-adds that take about a millisecond. Handing work to a thread costs a fifth of that.
-_SMALL_COST = 4_000_000
+_SMALL_COST = 10_000_000
 # What a row costs to prepare and to answer, however simple the model.
 _ROW_COST = 500
 # Half of what protobuf can hold, since a reply's size is only estimated.
 _LARGEST_REPLY_BYTES = 2**30
+
+
+class Question(Protocol):
+    """One request for predictions. `spells_labels` if its reply has each row's label in full."""
+
+    served: Served
+    wanted: Output
+    spells_labels: bool
+
+    def read(self) -> Table: ...
+
+    def write(self, prediction: Prediction) -> bytes: ...
 
 
 class Predictor:
@@ -40,39 +49,31 @@ class Predictor:
         call.model = f"{served.name}@{served.version}"
         return served
 
-    async def predict(
-        self,
-        call: Call[Any],
-        served: Served,
-        wanted: Output,
-        read: Callable[[], Table],
-        write: Callable[[Prediction], R],
-        *,
-        spells_labels: bool,
-    ) -> R:
-        """Decode the rows with `read`, classify them, and encode the reply with `write`."""
-        model = served.model
-
-        def answer(table: Table) -> tuple[Prediction, R]:
-            if wanted or spells_labels:
-                self._check_reply(served, table.shape[0], wanted, spells_labels)
-            prediction = model.predict(table, wanted)
-            return prediction, write(prediction)
-
-        if call.size > SMALL_MESSAGE_BYTES:
-            prediction, reply = await offload(lambda: answer(read()))
-        elif (table := read()).shape[0] * (model.classifier.cost_per_row + _ROW_COST) > _SMALL_COST:
-            prediction, reply = await offload(answer, table)
+    async def predict(self, question: Question, size: int) -> bytes:
+        """The encoded reply to a request of `size` bytes."""
+        if size > SMALL_MESSAGE_BYTES:
+            prediction, reply = await offload(lambda: self._answer(question, question.read()))
         else:
-            prediction, reply = answer(table)
-        self._metrics.count_prediction(served.name, prediction)
+            table = question.read()
+            row_cost = question.served.model.classifier.cost_per_row + _ROW_COST
+            if table.shape[0] * row_cost > _SMALL_COST:
+                prediction, reply = await offload(self._answer, question, table)
+            else:
+                prediction, reply = self._answer(question, table)
+        self._metrics.count_prediction(question.served.name, prediction)
         return reply
 
-    def _check_reply(self, served: Served, rows: int, wanted: Output, spells_labels: bool) -> None:
+    def _answer(self, question: Question, table: Table) -> tuple[Prediction, bytes]:
+        if (rows := table.shape[0]) > 1:
+            self._check_reply(question, rows)
+        prediction = question.served.model.predict(table, question.wanted)
+        return prediction, question.write(prediction)
+
+    def _check_reply(self, question: Question, rows: int) -> None:
         """A row of one byte can ask for a figure for each of many classes, or a long label."""
-        classes = served.model.info.classes
-        row_bytes = 8 * len(classes) * wanted.value.bit_count()
-        if spells_labels:
+        classes = question.served.model.info.classes
+        row_bytes = 8 * len(classes) * question.wanted.value.bit_count()
+        if question.spells_labels:
             row_bytes += max(map(len, map(str, classes)))
         if rows * row_bytes > self._largest_reply:
             raise LimitExceeded(

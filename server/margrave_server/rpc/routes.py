@@ -21,7 +21,7 @@ from margrave.errors import LimitExceeded, MargraveError
 from margrave.wire.failures import to_status
 from margrave_server.rpc.access import Role, Tokens
 from margrave_server.rpc.call import REQUEST_ID_KEY, Call, current_call
-from margrave_server.rpc.metrics import Metrics
+from margrave_server.rpc.metrics import OK, Metrics
 from margrave_server.service.limits import Limits
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ _DEADLINE_SLACK_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Route:
-    """`answer` returns the reply, or for a streaming reply writes to the call and returns None."""
+    """`answer` returns the reply, perhaps encoded, or writes a stream of them and returns None."""
 
     role: Role
-    answer: Callable[[Call[Any]], Awaitable[Message | None]]
+    answer: Callable[[Call[Any]], Awaitable[Message | bytes | None]]
 
 
 class Router:
@@ -71,13 +71,13 @@ class Router:
             call = Call(context, request_type, limits)
             current_call.set(call)
             span = traces and traces.start(method, call)
-            code, problem, level = StatusCode.OK, "", success_level
+            code, problem, level = OK, "", success_level
             metrics.in_flight += 1
             try:
                 if guarded:
                     tokens.check(call.headers.get("authorization", ""), route.role)
                 reply = await answer(call)
-                return None if reply is None else reply.SerializeToString()
+                return reply.SerializeToString() if isinstance(reply, Message) else reply
             except asyncio.CancelledError:
                 code, level = _why_cancelled(context), logging.INFO
                 raise

@@ -35,11 +35,14 @@ _log = logging.getLogger(__name__)
 
 # How long a thread that decodes in Python can keep the event loop from the interpreter.
 _SWITCH_SECONDS = 0.0005
+_REUSED_BLOCK_BYTES = 31 * 2**20
 _EMBEDDED_GRACE_SECONDS = 0.5
 
 
 def run(settings: Settings) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
+    # glibc maps and faults in each large block afresh until it has seen a larger one freed.
+    bytes(_REUSED_BLOCK_BYTES)
     if isinstance(settings, EmbeddedSettings):
         start_logging("error")
         uvloop.run(_serve_embedded(settings))
@@ -52,8 +55,8 @@ async def _serve(settings: ServerSettings) -> None:
     loop, lifecycle, metrics = asyncio.get_running_loop(), Lifecycle(), Metrics()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lifecycle.stop)
-    tokens = Tokens(settings)
-    router = Router(settings.limits, tokens, metrics, _start_traces(settings.otlp_endpoint))
+    tokens, traces = Tokens(settings), _start_traces(settings.otlp_endpoint)
+    router = Router(settings.limits, tokens, metrics, traces)
     server, address = listen(settings)
     with serve_probes(settings, tokens, metrics, lifecycle) as metrics_port:
         grace = settings.shutdown_seconds
@@ -67,6 +70,8 @@ async def _serve(settings: ServerSettings) -> None:
                 missing = await _preload(backend, missing, logging.DEBUG)
             lifecycle.settled.set()
             await lifecycle.stopping.wait()
+    if traces:
+        traces.close()
 
 
 async def _serve_embedded(settings: EmbeddedSettings) -> None:
@@ -119,6 +124,7 @@ async def _running(
         server.add_generic_rpc_handlers(handlers(router, backend, metrics, lifecycle))
         # A full collection would walk every object of every library, in the middle of some call.
         gc.freeze()
+        gc.enable()
         await server.start()
         try:
             yield backend

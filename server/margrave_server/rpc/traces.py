@@ -31,6 +31,7 @@ class Traces:
         provider = TracerProvider(resource=named.merge(OTELResourceDetector().detect()))
         exporter = OTLPSpanExporter(endpoint, timeout=_EXPORT_SECONDS)
         provider.add_span_processor(BatchSpanProcessor(exporter))
+        self.close = provider.shutdown
         self._tracer = provider.get_tracer("margrave")
         self._propagator = TraceContextTextMapPropagator()
 

@@ -60,14 +60,26 @@ TEXTS = [
 ]
 
 
+def extreme_table(rng):
+    cells = np.array([[0.0, 1], [1, 0], [4, 1], [5, 0]]) * rng.choice([1, 1, 1e-160, 1e-20, 1e150])
+    for _ in range(rng.randint(0, 2)):
+        cells[rng.randrange(4), rng.randrange(2)] = rng.choice(REALS)
+    return dense(cells)
+
+
 def sound_request(name, rng):
-    """A request that works, or nearly, for the damage to start from."""
-    table = rng.choice(TABLES)
+    """A well-formed request, for the damage to start from."""
+    table = rng.choice(TABLES) if rng.random() < 0.6 else extreme_table(rng)
+    weights = [rng.choice([1, 1, 1, *REALS[:8]]) for _ in range(rng.choice([0, 0, 4]))]
     model = "pets" if table in (TABLES[1], TABLES[4]) else "line"
-    upload = {"chunk": {"table": table, "labels": LINE["labels"]}, "end": True}
+    upload = {"chunk": {"table": table, "labels": LINE["labels"], "weights": weights}, "end": True}
     predict = {"model": model, "table": table, "outputs": [1], "packed": rng.random() < 0.5}
     plane = rng.choice([{"model": model}, {"hyperplane": {"w": [1, 0], "b": -2.5}}])
-    kind = rng.choice(["max_margin", "parzen", "parzen_hyperplane"])
+    kernel = rng.choice(["rbf", "linear", "poly", "sigmoid"])
+    kind, settings = rng.choice(
+        [("max_margin", {"kernel": kernel})] * 2 + [("parzen", {}), ("parzen_hyperplane", {})]
+    )
+    spec = {kind: {"scale": rng.random() < 0.5, **settings}}
     tasks = [
         {"evaluate": {"model": model}},
         {"boundary": {"plane": plane, "sigma": 1}},
@@ -75,7 +87,7 @@ def sound_request(name, rng):
     ]
     tensor = {"name": "x", "datatype": "FP64", "shape": [1, 2]}
     fields = {
-        "Fit": {"header": {"name": "fuzzed", "spec": {kind: {}}}, **upload},
+        "Fit": {"header": {"name": "fuzzed", "spec": spec}, **upload},
         "Score": {"header": rng.choice(tasks), **upload},
         "SigmaSweep": {"header": {"sigmas": [1], "hyperplanes": [plane]}, **upload},
         "Predict": predict,
@@ -134,8 +146,10 @@ def damage(message, rng):
 
 def damaged_bytes(name, rng):
     request = sound_request(name, rng)
-    for _ in range(rng.randint(1, 3)):
-        damage(request, rng)
+    # Damage to the rows seldom gets past decoding, so half the time only the settings suffer.
+    target = getattr(request, "header", request) if rng.random() < 0.5 else request
+    for _ in range(rng.randint(0, 3)):
+        damage(target, rng)
     data = request.SerializeToString(deterministic=True)
     if rng.random() < 0.15:
         cut = rng.randint(0, len(data))
