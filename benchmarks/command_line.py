@@ -66,9 +66,10 @@ def fit_peer(path: Path, gamma: float) -> bytes:
     X = pd.read_csv(path)
     y = X.pop("label")
     numbers = list(X.select_dtypes("number"))
+    levels = [sorted(X[name].dropna().unique()) for name in X if name not in numbers]
     columns = make_column_transformer(
-        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        (make_pipeline(StandardScaler(), SimpleImputer()), numbers),
+        remainder=OneHotEncoder(categories=levels, handle_unknown="ignore", sparse_output=False),
     )
     return pickle.dumps(make_pipeline(columns, SVC(gamma=gamma)).fit(X, y))
 

@@ -1,7 +1,6 @@
 """The target column: which cells are the same class, and which have none."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from unicodedata import normalize
@@ -20,7 +19,7 @@ _NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
 _FRACTION = r"^[-+]?[0-9]*[.,][0-9]*[1-9]"
 # Up to this many values, a target may be a scale of grades, however few the rows.
 MOST_GRADES = 20
-# Case can be all that tells such short labels apart, as with letters or genotypes.
+# Among labels this short, case can be all that tells two apart, as with letters or genotypes.
 SHORT_LABEL = 2
 
 
@@ -43,10 +42,11 @@ def with_gaps(column: pl.Series, classes: Sequence[Label] = ()) -> pl.Series:
         return column
     column = column.cast(pl.String).str.strip_chars()
     texts = column.drop_nulls().unique().to_list()
-    gaps = {text for text in texts if not text or fold(text) in GAP_TEXTS}
-    others = [text for text in texts if text not in gaps] + [str(label) for label in classes]
+    gaps = {text for text in texts if fold(text) in GAP_TEXTS}
+    others = [text for text in texts if text not in gaps]
     if classes:
-        gaps -= {text for text in gaps if fold(text) in {fold(str(label)) for label in classes}}
+        known = {fold(str(label)) for label in classes}
+        gaps = {text for text in gaps if fold(text) not in known}
     elif not others or not all(re.match(_NUMBER, text) for text in others):
         gaps &= {"", "?", "#N/A"}
     return column.replace(list(gaps), None) if gaps else column
@@ -64,28 +64,33 @@ def read_labels(column: pl.Series, case: LabelCase | None, notice: Notice) -> La
         spellings = {number: text for number, text in commonest.items() if number != text}
         return Labels(column.replace_strict(numbers, return_dtype=pl.Int64), spellings)
 
-    groups: dict[str, list[str]] = defaultdict(list)
+    return Labels(_merge_spellings(column, texts, case, notice), {})
+
+
+def _merge_spellings(
+    column: pl.Series, texts: list[str], case: LabelCase | None, notice: Notice
+) -> pl.Series:
+    """Gives each class its commonest spelling. `texts` are the distinct labels, commonest first."""
+    firsts: dict[str, str] = {}
+    merged: dict[str, str] = {}
     for text in texts:
-        groups[normalize("NFC", text) if case == "keep" else _key(text)].append(text)
-    merged = [group for group in groups.values() if len(group) > 1]
-    for group in merged:
-        cased = len({normalize("NFKC", text) for text in group}) > 1 and group[0].isalpha()
-        if case is None and cased and len(group[0]) <= SHORT_LABEL:
-            raise InvalidInput(
-                f"the labels {listed([shown(text) for text in group])} differ only in letter "
-                "case; give --label-case ignore for one class, or --label-case keep for several"
-            )
-    if merged:
-        pairs = [f"{shown(text)} as {shown(group[0])}" for group in merged for text in group[1:]]
-        notice(f"Read the label {listed(pairs)}; --label-case keep tells them apart.")
+        first = firsts.setdefault(normalize("NFC", text) if case == "keep" else _key(text), text)
+        if first != text:
+            merged[text] = first
+    if case is None and max(map(len, texts)) <= SHORT_LABEL:
+        for text, first in merged.items():
+            if text.lower() == first.lower():
+                raise InvalidInput(
+                    f"the labels {shown(first)} and {shown(text)} differ only in letter case; give "
+                    "--label-case ignore for one class, or --label-case keep for two"
+                )
     if gaps := [shown(text) for text in texts if fold(text) in GAP_TEXTS and len(text) > 1]:
         notice(f"Read {listed(gaps)} as a class; if it means no label, give it to --gap.")
-    return Labels(
-        column.replace({text: group[0] for group in merged for text in group})
-        if merged
-        else column,
-        {},
-    )
+    if not merged:
+        return column
+    pairs = listed([f"{shown(text)} as {shown(first)}" for text, first in merged.items()])
+    notice(f"Read the label {pairs}; --label-case keep tells them apart.")
+    return column.replace(merged)
 
 
 def spelt_as(classes: Sequence[Label], column: pl.Series) -> pl.Series:

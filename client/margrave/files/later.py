@@ -36,7 +36,7 @@ class LaterFile:
         self.columns = Columns(self.first.cells.columns, has_header=source.has_header)
         self.target = None if target is None else self.columns.find(target, "--target")
         self.matched: dict[str, Feature] = {}
-        self._numbers = NumberReader(source, reading.decimal, keep_codes=False)
+        self._numbers = NumberReader(source, reading, keep_codes=False)
         self._seen_wider = False
         if self.first.sparse is not None:
             self.target = libsvm.LABEL

@@ -90,17 +90,19 @@ class Profile:
 
     @staticmethod
     def _mostly_values(cells: Sequence[str]) -> bool:
-        texts = [text for text in map(fold, cells) if text and text not in GAP_TEXTS]
+        texts = [text for text in map(fold, cells) if text not in GAP_TEXTS]
         return 2 * sum(1 for text in texts if _VALUE.fullmatch(text)) > len(texts)
 
     def judge(self, record: Record) -> Verdict:
         """Each cell votes, by whether it is like the rest of its column."""
         if _counts_columns(record):
             return Verdict.NAMES
+        if GAP_TEXTS.issuperset(map(fold, record.cells)):
+            return Verdict.DATA
         numbers = words_among_numbers = repeats = strangers = 0
         for position, cell in enumerate(record.cells):
             text = fold(cell)
-            if not text or text in GAP_TEXTS:
+            if text in GAP_TEXTS:
                 continue
             if _VALUE.fullmatch(text):
                 numbers += 1

@@ -10,7 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from margrave.errors import InvalidInput
-from margrave.files.reading import DecimalMark
+from margrave.files.reading import DecimalMark, Reading
 from margrave.files.source import Batch, Source
 from margrave.files.wording import shown
 from margrave.spelling import GAP_TEXTS, fold
@@ -36,9 +36,10 @@ _CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"
 class NumberReader:
     """Reads the batches of one file, whose decimal mark is settled by the first that shows it."""
 
-    def __init__(self, source: Source, mark: DecimalMark | None, *, keep_codes: bool) -> None:
+    def __init__(self, source: Source, reading: Reading, *, keep_codes: bool) -> None:
         self.source = source
-        self.mark = mark
+        self.mark = reading.decimal
+        self.notice = reading.notice
         self.keep_codes = keep_codes
 
     def read(self, batch: Batch, names: Sequence[str]) -> pl.DataFrame:
@@ -63,6 +64,8 @@ class NumberReader:
             # The numbers that a workbook or JSON stores as such say nothing of its text.
             witnesses = [texts[name] for name in clean if self.source.delimiter]
             self.mark = _find_mark([*localised, *witnesses])
+            if self.mark == "comma" and self.source.delimiter != ";":
+                self.notice("Read commas in numbers as decimal marks; --decimal chooses.")
         if self.mark == "comma" or (self.mark is None and self.source.delimiter == ";"):
             localised += [
                 texts[name].str.strip_chars()
@@ -121,19 +124,16 @@ def _has(text: pl.Series, pattern: str) -> bool:
     return bool(text.str.contains(pattern).any())
 
 
-def _is_gap(text: str) -> bool:
-    return not text.strip() or fold(text) in GAP_TEXTS
-
-
 def _only_gaps(text: pl.Series, numbers: pl.Series) -> bool:
     """Whether every cell that did not become a number spells a gap."""
-    return all(map(_is_gap, text.filter(numbers.is_null()).drop_nulls().unique()))
+    unread = text.filter(numbers.is_null()).drop_nulls().unique()
+    return all(fold(cell) in GAP_TEXTS for cell in unread)
 
 
 def _mostly(text: pl.Series, pattern: str) -> bool:
     """Whether more than half of the cells that are not gaps match."""
     cells = text.drop_nulls().str.strip_chars()
-    cells = cells.filter(~cells.str.to_lowercase().is_in(["", *GAP_TEXTS]))
+    cells = cells.filter(~cells.str.to_lowercase().is_in(list(GAP_TEXTS)))
     return 2 * cells.str.contains(pattern).sum() > len(cells)
 
 

@@ -52,34 +52,31 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
     if batch.sparse is not None:
         return _sparse_file(batch, rows, notes, reading, roles)
 
-    ignore = columns.find_all(roles.ignore, "--ignore")
     weight = None if roles.weight is None else columns.find(roles.weight, "--weight")
-    if target in (*ignore, weight):
+    ignore = {*columns.find_all(roles.ignore, "--ignore"), weight}
+    if target in ignore:
         raise InvalidInput(f"the column {shown(target)} is the target, so it has no other use")
     index = tuple(name for name in source.index_columns if name not in (target, *categorical))
-    unread = {target, *ignore, *categorical, *index}
-    numbers = NumberReader(source, reading.decimal, keep_codes=True)
-    cells = numbers.read(batch, [name for name in columns.names if name not in unread])
-    weights = None if weight is None else _weights(cells[weight], rows)
-    sent = [name for name in columns.names if name not in index]
-    ignore = [name for name in sent if name in (*ignore, weight)]
-    # An ignored column keeps its place, but its cells do not leave this machine.
-    blank = pl.repeat(None, cells.height, dtype=pl.Boolean, eager=True)
-    features = pl.DataFrame({name: blank if name in ignore else cells[name] for name in sent}).drop(
-        target
-    )
-    if not features.width:
+    table = [name for name in columns.names if name not in index]
+    names = [name for name in table if name != target]
+    if not names:
         raise InvalidInput(
             f"the file has only the column {shown(target)}; if that is several columns, give "
             "the character between them with --delimiter"
         )
+    unread = (ignore - {weight}).union(categorical)
+    numbers = NumberReader(source, reading, keep_codes=True)
+    cells = numbers.read(batch, [name for name in names if name not in unread])
+    # An ignored column keeps its place, but its cells do not leave this machine.
+    blank = pl.repeat(None, cells.height, dtype=pl.Boolean, eager=True)
+    features = pl.DataFrame({name: blank if name in ignore else cells[name] for name in names})
     return TrainingFile(
         replace(rows, features=features),
-        replace(notes, target=target, target_position=sent.index(target)),
-        weights,
-        ignore,
-        [name for name in categorical if name not in (target, *ignore)],
-        index,
+        replace(notes, target=target, target_position=table.index(target)),
+        weights=None if weight is None else _weights(cells[weight], rows),
+        ignore=[name for name in names if name in ignore],
+        categorical=[name for name in categorical if name != target and name not in ignore],
+        index_columns=index,
     )
 
 

@@ -68,6 +68,7 @@ def test_an_untidy_file_gives_the_clean_table(read, penguins, change, target):
     "text",
     [
         "1.5,2,a\n2.5,3,b\n3.5,4,a\n",
+        "NA,,NA\n2.5,3,a\n3.5,4,b\n",
         "?,,1\n2.5,3,2\n3.5,4,1\n",
         "red,big,yes\nred,small,no\nblue,big,no\n",
         "cat,2024-01-31 10:30,a\ndog,2024-01-31 11:30,b\ncat,2024-01-31 12:30,a\n",
