@@ -44,7 +44,7 @@ def draw_maps(figure: SubFigure, picture: Picture, steps: Sequence[SweepStep], b
 
 def _draw_regions(axes: Axes, picture: Picture, regions: BayesRegions) -> None:
     side = math.isqrt(len(regions.leads))
-    across, up = np.linspace(*picture.corners, side).T
+    across, up = np.linspace(picture.corners[0], picture.corners[1], side).T
     for position in np.unique(regions.winners):
         # A class's lead, negated where it loses, passes smoothly through zero at its border.
         lead = np.where(regions.winners == position, regions.leads, -regions.leads)
@@ -56,7 +56,7 @@ def _draw_regions(axes: Axes, picture: Picture, regions: BayesRegions) -> None:
 
 def _draw_rows(axes: Axes, picture: Picture) -> list[Line2D]:
     size = float(np.clip(50 / math.sqrt(len(picture.rows)), 2.2, 5.5))
-    look = {
+    look: dict[str, Any] = {
         "linestyle": "",
         "markersize": size,
         "markeredgecolor": "w",

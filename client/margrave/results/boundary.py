@@ -44,3 +44,4 @@ class BoundaryScore:
     separates: bool
     hyperplane: Hyperplane | None
     normalised: bool
+    warnings: tuple[str, ...] = ()

@@ -57,6 +57,7 @@ class BoundaryScore(google.protobuf.message.Message):
     SEPARATES_FIELD_NUMBER: builtins.int
     HYPERPLANE_FIELD_NUMBER: builtins.int
     NORMALISED_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     sigma: builtins.float
     """The Parzen width."""
     log_score: builtins.float
@@ -81,6 +82,10 @@ class BoundaryScore(google.protobuf.message.Message):
     def hyperplane(self) -> global___Hyperplane:
         """The plane that was scored. Absent in feature space."""
 
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Columns that were left out, gaps that were filled and the like. A sweep has them in its summary."""
+
     def __init__(
         self,
         *,
@@ -94,9 +99,10 @@ class BoundaryScore(google.protobuf.message.Message):
         separates: builtins.bool = ...,
         hyperplane: global___Hyperplane | None = ...,
         normalised: builtins.bool = ...,
+        warnings: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_critical_distance", b"_critical_distance", "critical_distance", b"critical_distance", "hyperplane", b"hyperplane"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_critical_distance", b"_critical_distance", "balanced", b"balanced", "critical_distance", b"critical_distance", "hyperplane", b"hyperplane", "log_score", b"log_score", "log_upper_bound", b"log_upper_bound", "margin", b"margin", "normalised", b"normalised", "point", b"point", "separates", b"separates", "sigma", b"sigma"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_critical_distance", b"_critical_distance", "balanced", b"balanced", "critical_distance", b"critical_distance", "hyperplane", b"hyperplane", "log_score", b"log_score", "log_upper_bound", b"log_upper_bound", "margin", b"margin", "normalised", b"normalised", "point", b"point", "separates", b"separates", "sigma", b"sigma", "warnings", b"warnings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_critical_distance", b"_critical_distance"]) -> typing.Literal["critical_distance"] | None: ...
 
 global___BoundaryScore = BoundaryScore

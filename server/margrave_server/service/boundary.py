@@ -36,11 +36,11 @@ class Scorer:
     preparation: Preparation
     section: Section
     plane: Hyperplane | None
+    warnings: tuple[str, ...]
 
     def score(self, sigma: float) -> BoundaryScore:
-        return replace(
-            in_input_units(self.section.score(sigma), self.preparation), hyperplane=self.plane
-        )
+        score = in_input_units(self.section.score(sigma), self.preparation)
+        return replace(score, hyperplane=self.plane)
 
 
 def score_boundary(request: BoundaryRequest[Model]) -> Iterator[BoundaryScore]:
@@ -49,11 +49,10 @@ def score_boundary(request: BoundaryRequest[Model]) -> Iterator[BoundaryScore]:
     if isinstance(request.plane, Model):
         scorer = model_scorer(request.plane, request.data, scale=request.scale)
     else:
-        scorer = plane_scorer(
-            request.plane, *prepare(request.data, request.roles, scale=request.scale)
-        )
+        preparation, examples = prepare(request.data, request.roles, scale=request.scale)
+        scorer = plane_scorer(request.plane, preparation, examples)
     report("scoring")
-    yield scorer.score(request.sigma)
+    yield replace(scorer.score(request.sigma), warnings=scorer.warnings)
 
 
 def check_scored_sigma(sigma: float) -> None:
@@ -109,16 +108,21 @@ def kernel_surface(model: Model) -> KernelExpansion | None:
 def model_scorer(model: Model, data: LabelledTable, *, scale: bool) -> Scorer:
     """A linear model brings its columns, and a kernel model its whole preparation."""
     preparation, examples = prepare(data, ColumnRoles(), scale=scale, like=model.preparation)
+    own = model.preparation.apply(data.table)
+    counts = {"gaps filled": own.filled_gaps, "cells of a new category": own.unseen_categories}
+    warnings = tuple(f"{what}: {count:,}" for what, count in counts.items() if count)
     if surface := kernel_surface(model):
         require_two_classes(len(examples.classes))
-        rows = model.preparation.apply(data.table).rows[examples.origins]
-        examples = replace(examples, rows=rows)
-        return Scorer(model.preparation, section_in_feature_space(examples, surface), None)
+        examples = replace(examples, rows=own.rows[examples.origins])
+        return Scorer(
+            model.preparation, section_in_feature_space(examples, surface), None, warnings
+        )
     weights = model.weights()
     assert weights.coef is not None
     if not weights.coef.any():
         raise InvalidInput("this model's decision is constant, so it has no hyperplane to score")
-    return plane_scorer(Hyperplane(weights.coef, weights.intercept), preparation, examples)
+    scorer = plane_scorer(Hyperplane(weights.coef, weights.intercept), preparation, examples)
+    return replace(scorer, warnings=warnings)
 
 
 def plane_scorer(plane: Hyperplane, preparation: Preparation, examples: Examples) -> Scorer:
@@ -133,8 +137,10 @@ def plane_scorer(plane: Hyperplane, preparation: Preparation, examples: Examples
     if not (length < math.inf and abs(prepared.b) < _LARGEST * length):
         raise InvalidInput("the hyperplane is too far from the rows to score; check w and b")
     # Where the columns have a large offset, b holds the plane's place only this finely.
-    rounding = 8 * EPSILON * abs(plane.b) / length
-    return Scorer(preparation, Section.by_plane(examples, prepared, rounding), plane)
+    drift = 8 * EPSILON * abs(plane.b) / length
+    return Scorer(
+        preparation, Section.by_plane(examples, prepared, drift), plane, preparation.warnings
+    )
 
 
 def in_input_units(score: BoundaryScore, preparation: Preparation) -> BoundaryScore:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -83,7 +84,8 @@ def sweep(request: SweepRequest[Model]) -> Iterator[SweepStep | SweepSummary]:
     # Planes can share a picture only if they have the same columns in the same order.
     if all(_columns(model.preparation) == _columns(preparation) for model in linear):
         drawing = _picture(preparation, examples, picture.shown_sigmas(sigmas, chosen))
-    yield SweepSummary(chosen, preparation.warnings, drawing)
+    warnings = chain(preparation.warnings, *(scorer.warnings for scorer in scorers))
+    yield SweepSummary(chosen, tuple(dict.fromkeys(warnings)), drawing)
 
 
 def _columns(preparation: Preparation) -> tuple[object, ...]:

@@ -72,6 +72,26 @@ def test_a_kernel_model_is_scored_in_its_own_feature_space(client):
     assert -2e-10 * score.log_score == pytest.approx(score.margin**2, abs=1e-8)
 
 
+def test_a_polynomial_of_degree_one_scores_as_its_plane(client):
+    rows = (X - X.mean(axis=0)) / X.std(axis=0)
+    spec = mg.MaxMargin("poly", gamma=1.0, degree=1, coef0=-5.0, tol=1e-9)
+    in_features = client.boundary_score(rows, Y, client.fit("degree-one", rows, Y, spec), 0.5)
+    linear = client.boundary_score(
+        rows, Y, client.fit("plain", rows, Y, mg.MaxMargin("linear")), 0.5
+    )
+    normaliser = math.log(math.tau * 0.5**2)
+    assert in_features.log_score == pytest.approx(linear.log_score + normaliser, abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::margrave.errors.MargraveWarning")
+def test_gaps_and_new_categories_are_reported(client):
+    frame = pd.DataFrame({"a": X[:, 0], "kind": np.tile(["p", "q", "r"], 20)})
+    model = client.fit("reported", frame, Y, mg.MaxMargin("linear"))
+    frame.loc[3] = [math.nan, "s"]
+    warnings = client.boundary_score(frame, Y, model, 1).warnings
+    assert warnings == ("gaps filled: 1", "cells of a new category: 1")
+
+
 def test_two_rows_mirror_each_other_in_feature_space(client):
     rows, y = [[0.3, 1], [2, -1]], ["a", "b"]
     model = client.fit("two-rows", rows, y, mg.MaxMargin(C=math.inf))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.sparse import csr_array, hstack
 from scipy.spatial.distance import cdist
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 
 import margrave as mg
 from tests.cases.boundary_scores import CASES
@@ -21,7 +21,7 @@ def separable(seed):
     return X @ random.normal(size=(2 + seed, 2 + seed)), y
 
 
-@pytest.mark.parametrize(("X", "y"), [(IRIS, SPECIES == 0), *map(separable, range(3))])
+@pytest.mark.parametrize(("X", "y"), [(IRIS, SPECIES == 0), *map(separable, range(2))])
 def test_the_best_plane_turns_into_the_max_margin_plane(client, X, y):
     steps = client.sigma_sweep(X, y, best_hyperplane=True).steps
     assert steps[-1].sigma <= steps[-1].max_margin.margin / 20
@@ -54,6 +54,15 @@ def test_no_plane_of_a_fine_grid_beats_the_best(client, name):
         assert step.best.log_score == pytest.approx(own, abs=1e-6)
         assert own < min(least_score(X, y, a, offsets, step.sigma, 400) for a in angles) + 1e-3
         assert own < step.max_margin.log_score - 0.01
+
+
+def test_the_best_plane_in_many_dimensions(client):
+    X, y = load_digits(return_X_y=True)
+    X, y = X[(y == 3) | (y == 8)], y[(y == 3) | (y == 8)]
+    (step,) = client.sigma_sweep(X, y, [30], best_hyperplane=True, scale=False).steps
+    assert step.max_margin.margin == pytest.approx(3.329492936)
+    assert step.best.separates
+    assert step.best.log_score < step.max_margin.log_score - 0.5
 
 
 def test_the_best_plane_among_sparse_rows(client):

@@ -17,6 +17,7 @@ from margrave_server.learn.contract import Examples
 from margrave_server.learn.max_margin.linear_solver import solve_pairs
 
 _ROUNDS = 4
+_MOST_FEET = 256
 _MOST_ADDED_SIGMAS = 16
 # Below this share of the margin, any gain would be lost in the rounding of the log score.
 _LEAST_SIGMA = 1e-6
@@ -95,6 +96,10 @@ def _improve(
 def _likely_places(mixture: Mixture) -> Floats:
     """Distinct points near which the peaks should be, in the rows' columns."""
     assert mixture.projections.chart
-    starts = starts_near(mixture, Screening(mixture).seeds())
+    # The heaviest rows include the support vectors, each of which has a peak at small σ.
+    heaviest = mixture.projections.pick(
+        np.arange(min(len(mixture), 2 * mixture.projections.width, _MOST_FEET))
+    )
+    starts = np.vstack([starts_near(mixture, Screening(mixture).seeds()), heaviest])
     apart = distinct(mixture, starts, mixture.shares(starts)[0], len(starts), apart=0.4)
     return mixture.projections.chart.to_columns(starts[apart])

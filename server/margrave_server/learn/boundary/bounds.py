@@ -99,7 +99,11 @@ def _spectral_radius(mixture: Mixture, error: float) -> float:
     rows = np.arange(min(len(mixture), _MOST_FOR_EIGENVALUES))
     gram = np.exp(mixture.projections.squared_distances(rows, rows) / (-4 * mixture.sigma**2))
     # The radius grows with the Gram matrix, so a ridge as large as its error keeps this a bound.
-    factor = np.linalg.cholesky(gram + len(rows) * error * np.eye(len(rows)))
+    try:
+        factor = np.linalg.cholesky(gram + len(rows) * error * np.eye(len(rows)))
+    except np.linalg.LinAlgError:
+        # Precomputed kernel values can be much further from inner products than rounding is.
+        return math.inf
     return float(abs(np.linalg.eigvalsh(factor.T * mixture.weights[rows] @ factor)).max())
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.sparse import issparse
 
 from margrave.results.boundary import Hyperplane
 from margrave_server.learn.arrays import Floats, Rows
@@ -73,12 +72,16 @@ class _Descent:
         along = (near - np.outer(near @ normal, normal)) / math.sqrt(len(near))
         _, spreads, axes = np.linalg.svd(along, full_matrices=False)
         kept = np.flatnonzero(spreads > 1e-9 * abs(near).max())[:_MOST_AXES]
-        self._axes = axes[kept] / spreads[kept, None]
+        # Where the points hardly spread, a small move would otherwise be a large turn.
+        self._axes = axes[kept] / np.hypot(spreads[kept, None], 3 * min(sigma, widest_margin))
         # At a minimum, at most one more peak than there are unknowns is level with the highest.
         self._climbers = len(kept) + 4
 
     def run(self, plane: Hyperplane) -> tuple[Hyperplane, float]:
         here, damping = self._survey(plane, self._probes[:0]), 1.0
+        # Where the score is flat, only a long move gains enough to be tried.
+        while damping > 1e-4 and self._move(here, damping)[1] < 100 * LEAST_GAIN:
+            damping /= 100
         for _ in range(_MOST_STEPS):
             move, promised = self._move(here, damping)
             if not promised > LEAST_GAIN:
@@ -149,4 +152,4 @@ def _least_distance(matrix: Floats, lower: Floats) -> Floats:
 
 
 def _dense(rows: Rows) -> Floats:
-    return rows.toarray() if issparse(rows) else rows
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()

@@ -1,7 +1,7 @@
 """A kernel model's surface as a hyperplane in its feature space."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, eye_array
 from margrave.errors import InvalidInput
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.boundary.projections import EPSILON, Projections, squared_lengths
-from margrave_server.learn.boundary.score import MIRROR_TOLERANCE, Section
+from margrave_server.learn.boundary.score import Section
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.expansion import KernelExpansion
 from margrave_server.learn.kernels.kernel import Kernel
@@ -53,7 +53,7 @@ class FeatureProjections(Projections):
     def __init__(self, images: _Images, along: Floats) -> None:
         self._images, self._along = images, along
         self._everything = np.arange(len(along))
-        self.diagonal = images.paired(self._everything, self._everything)
+        self.diagonal = abs(images.paired(self._everything, self._everything))
         self.norms = np.maximum(self.diagonal - along**2, 0)
         self.width, self.cost = 2 * len(along), len(along) ** 2
         self.rounding = 64 * EPSILON * self.diagonal.max()
@@ -102,7 +102,9 @@ def section_in_feature_space(examples: Examples, surface: KernelExpansion) -> Se
         images = _precomputed_images(examples, surface)
         support = rows[np.searchsorted(examples.origins, csr_array(surface.centres).indices)]
     else:
-        images, support = _Images(kernel, rows, rows), surface.centres
+        # Only degree 1 comes with a negative constant, and there it changes no distance.
+        images = _Images(replace(kernel, coef0=max(kernel.coef0, 0.0)), rows, rows)
+        support = surface.centres
     # ‖w‖² = Σ_s coefficient_s w·φ(x_s)
     at_support = kernel_sum(kernel, support, surface.centres, surface.coefficients)
     norm_squared = (surface.coefficients.T @ at_support).item()
@@ -111,10 +113,10 @@ def section_in_feature_space(examples: Examples, surface: KernelExpansion) -> Se
     norm = math.sqrt(norm_squared)
     heights = surface.pair_decisions(rows, exact=True)[:, 0] / norm
     projections = FeatureProjections(images, heights - bias / norm)
-    sizes = np.sqrt(abs(projections.diagonal))
-    slack = MIRROR_TOLERANCE * abs(heights) + 64 * EPSILON * sizes
+    sizes = np.sqrt(projections.diagonal)
+    terms = abs(surface.coefficients).sum() * sizes.max() * sizes + abs(bias)
     # A distance taken from kernel values has only half of their digits.
-    return Section(examples, projections, heights, slack, slack + 1e-7 * sizes, None)
+    return Section(examples, projections, heights, 8 * EPSILON * terms / norm, 1e-7 * sizes, None)
 
 
 def _precomputed_images(examples: Examples, surface: KernelExpansion) -> _Images:

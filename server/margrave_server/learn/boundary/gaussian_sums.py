@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 from margrave_server.learn.arrays import Floats, Rows
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.kernels.exponential import LOG2_E, exp2
-from margrave_server.learn.kernels.tiling import Tiling, padded
+from margrave_server.learn.kernels.lanes import padded
+from margrave_server.learn.kernels.tiling import Tiling
 
 
 def projected_sums(
@@ -24,19 +25,19 @@ def projected_sums(
 ) -> Floats:
     """Σ_j coefficients_j exp(−‖p_i − p_j‖² / 2σ²). Queries and centres are rows and their m."""
     (query_rows, query_heights), (centre_rows, centre_heights) = queries, centres
-    tiling, largest = Tiling(None, centre_rows), abs(coefficients).max()
+    tiling, largest = Tiling(None, centre_rows), float(abs(coefficients).max())
     terms = np.array([centre_heights, coefficients / largest], precision)
     rate = terms.dtype.type(LOG2_E / (2 * sigma**2))
 
-    def sums_at(block: slice) -> Floats:
+    def sums_at(block: slice) -> NDArray[Any]:
         count = block.stop - block.start
-        heights, sums = np.zeros((2, padded(count)), precision)
+        heights, sums = np.zeros(padded(count), precision), np.zeros(padded(count), precision)
         heights[:count] = query_heights[block]
         for first, tile in tiling.tiles(query_rows[block], precision):
             _add_gaussians(tile, heights, terms[0, first:], terms[1, first:], rate, sums)
-        return sums[:count].astype(np.float64)
+        return sums[:count]
 
-    return np.concatenate(tiling.in_blocks(len(query_heights), sums_at)) * float(largest)
+    return np.concatenate(tiling.in_blocks(len(query_heights), sums_at), dtype=np.float64) * largest
 
 
 @compiled(

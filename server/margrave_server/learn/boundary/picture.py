@@ -35,7 +35,7 @@ def frame(points: Floats) -> Floats:
 def bayes_regions(
     examples: Examples, corners: Floats, sigmas: Sequence[float]
 ) -> tuple[BayesRegions, ...]:
-    across, up = np.linspace(*corners, _SIDE).T
+    across, up = np.linspace(corners[0], corners[1], _SIDE).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     regions = []
     for sigma in sigmas:

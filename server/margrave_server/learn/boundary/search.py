@@ -14,7 +14,7 @@ from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.projections import EPSILON
 from margrave_server.learn.boundary.starts import Screening, affordable, sample, starts_near
 
-# In units of σ. Inner products cost a wide mixture's peak some digits, and a wider one's search too.
+# In units of σ. Inner products blur a wide mixture's peak, and mislead the search in a wider one.
 _WIDE, _TOO_WIDE = 100.0, 3000.0
 # Of two Gaussians this far apart, one is below exp(−72) of its height at any point.
 _APART = 24.0
