@@ -314,43 +314,55 @@ global___PredictResponse = PredictResponse
 
 @typing.final
 class PredictStreamRequest(google.protobuf.message.Message):
-    """One batch of a stream."""
+    """The next batches of a stream. A caller that has several ready saves time by sending them together."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     BATCH_FIELD_NUMBER: builtins.int
+    BATCHES_FIELD_NUMBER: builtins.int
     @property
     def batch(self) -> global___PredictRequest:
         """The first batch names the model. Later ones leave `model` empty or repeat it."""
+
+    @property
+    def batches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictRequest]:
+        """The stream's first batch names the model. Later ones leave `model` empty or repeat it."""
 
     def __init__(
         self,
         *,
         batch: global___PredictRequest | None = ...,
+        batches: collections.abc.Iterable[global___PredictRequest] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["batch", b"batch"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["batch", b"batch"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches"]) -> None: ...
 
 global___PredictStreamRequest = PredictStreamRequest
 
 @typing.final
 class PredictStreamResponse(google.protobuf.message.Message):
-    """The answer to one batch of a stream."""
+    """The next answers of a stream. If a batch fails, all those before it are still answered."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     BATCH_FIELD_NUMBER: builtins.int
+    BATCHES_FIELD_NUMBER: builtins.int
     @property
     def batch(self) -> global___PredictResponse:
         """The answers."""
+
+    @property
+    def batches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictResponse]:
+        """One for each batch, in order, though not always grouped as the batches were."""
 
     def __init__(
         self,
         *,
         batch: global___PredictResponse | None = ...,
+        batches: collections.abc.Iterable[global___PredictResponse] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["batch", b"batch"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["batch", b"batch"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches"]) -> None: ...
 
 global___PredictStreamResponse = PredictStreamResponse
 

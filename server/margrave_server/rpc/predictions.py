@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from margrave.errors import InvalidInput, Malformed
+from margrave.errors import InvalidInput, Malformed, MargraveError
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import write_matrix
 from margrave.wire.labels import write_labels
@@ -22,6 +22,8 @@ from margrave_server.service.model_cache import Served
 
 _OUTPUTS = {pb.Output.Value(f"OUTPUT_{output.name}"): output for output in Output}
 _LABELS_ONLY = Output.NONE
+# A stream's answers go out together until they fill this much.
+_GROUP_BYTES = 2**14
 
 # The commonest reply is one row's label and no more, so a loaded version keeps those encoded.
 _single_replies: WeakKeyDictionary[Model, dict[tuple[int, bool], bytes]] = WeakKeyDictionary()
@@ -37,17 +39,35 @@ def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
     async def predict_stream(call: Call[pb.PredictStreamRequest]) -> None:
         served, reference = None, ""
         while (message := await call.read()) is not None:
-            batch = message.batch
-            if served is None:
-                reference = batch.model
-                served = await predictor.find(call, reference, batch.min_revision)
-            elif batch.model not in ("", reference):
-                raise Malformed("a stream uses one model; name it in the first batch only")
-            reply = pb.PredictStreamResponse()
-            reply.batch.MergeFromString(
-                await predictor.predict(_Batch(batch, served, limits), call.size)
-            )
-            await call.write(reply)
+            batches, reply, unsent = message.batches, pb.PredictStreamResponse(), 0
+            old = message.HasField("batch")  # OLD
+            batches = [message.batch] if old else batches  # OLD
+            try:
+                for batch in batches:
+                    if unsent:
+                        await call.give_way()
+                    if served is None:
+                        reference = batch.model
+                        served = await predictor.find(call, reference, batch.min_revision)
+                    elif batch.model not in ("", reference):
+                        raise Malformed("a stream uses one model; name it in the first batch only")
+                    size = call.size if len(batches) == 1 else batch.ByteSize()
+                    answer = await predictor.predict(_Batch(batch, served, limits), size)
+                    if old:  # OLD
+                        reply.batch.MergeFromString(answer)  # OLD
+                        await call.write(reply)  # OLD
+                        continue  # OLD
+                    reply.batches.add().MergeFromString(answer)
+                    unsent += len(answer)
+                    if unsent >= _GROUP_BYTES:
+                        await call.write(reply)
+                        reply, unsent = pb.PredictStreamResponse(), 0
+            except MargraveError:
+                if unsent:
+                    await call.write(reply)
+                raise
+            if unsent:
+                await call.write(reply)
 
     return {
         "Predict": Route(Role.PREDICT, predict),

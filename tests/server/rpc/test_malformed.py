@@ -91,7 +91,7 @@ def sound_request(name, rng):
         "Score": {"header": rng.choice(tasks), **upload},
         "SigmaSweep": {"header": {"sigmas": [1], "hyperplanes": [plane]}, **upload},
         "Predict": predict,
-        "PredictStream": {"batch": predict},
+        "PredictStream": {"batches": [predict] * 2},
         "ModelInfer": {"model_name": model, "inputs": [tensor], "raw_input_contents": [bytes(16)]},
         **{each: {"model": model} for each in ("GetModel", "GetWeights", "ExportModel")},
         **{each: {"name": model} for each in ("ListModels", "ModelReady", "ModelMetadata")},

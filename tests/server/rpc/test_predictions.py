@@ -1,3 +1,4 @@
+import itertools
 import queue
 
 import numpy as np
@@ -37,24 +38,50 @@ def test_a_packed_reply_has_every_class_and_a_code_for_each_row(stub, count):
 
 
 def test_a_stream_keeps_the_version_of_its_first_batch(stub):
+    def ask(model, x):
+        outbox.put(pb.PredictStreamRequest(batches=[predict_request(model, [[x, 0]])]))
+        (answer,) = next(replies).batches
+        return answer.version, answer.labels.integers
+
     fit(stub, "moving", LINE)
-
-    def batches():
-        yield pb.PredictStreamRequest(batch=predict_request("moving", [[0, 0]]))
-        yield from iter(later.get, None)
-
-    later = queue.SimpleQueue()
-    replies = stub.PredictStream(batches())
-    assert next(replies).batch.labels.integers == [3]
+    outbox = queue.SimpleQueue()
+    replies = stub.PredictStream(iter(outbox.get, None))
+    assert ask("moving", 0) == (1, [3])
     assert fit(stub, "moving", LINE).version == 2
-    for model in ("", "moving"):
-        later.put(pb.PredictStreamRequest(batch=predict_request(model, [[5, 0]])))
-        batch = next(replies).batch
-        assert (batch.version, batch.labels.integers) == (1, [7])
-    later.put(pb.PredictStreamRequest(batch=predict_request("line", [[5, 0]])))
+    assert ask("", 5) == ask("moving", 5) == (1, [7])
     with refused("MALFORMED", "one model"):
-        next(replies)
-    later.put(None)
+        ask("line", 5)
+    outbox.put(None)
+
+
+def test_batches_sent_together_are_answered_in_order_up_to_a_bad_one(stub):
+    sizes = [1, 0, 6000, 2, 1]
+    tables = [dense(np.full((size, 2), [5 * (at % 2), 0])) for at, size in enumerate(sizes)]
+    tables += [dense(np.ones((1, 3))), tables[0]]
+    batches = [pb.PredictRequest(model="line", table=table, packed=True) for table in tables]
+    answers = []
+    with refused("WRONG_COLUMNS"):
+        for reply in stub.PredictStream(iter([pb.PredictStreamRequest(batches=batches)])):
+            answers += reply.batches
+    codes = [np.frombuffer(answer.labels.codes, "<i4").tolist() for answer in answers]
+    assert codes == [[at % 2] * size for at, size in enumerate(sizes)]
+
+
+def test_one_row_gets_the_reply_of_its_own_version_form_and_repairs(stub):
+    for version, labels in enumerate(
+        ({"integers": [0, 0, 1, 1]}, {"booleans": [False, False, True, True]}), 1
+    ):
+        fit(stub, "single", {**LINE, "labels": labels})
+        ((field, values),) = labels.items()
+        for packed, row in itertools.product((False, True), ([0, 0], [5, 0], [5, None], [5, 0])):
+            reply = stub.Predict(predict_request("single", [row], packed=packed))
+            listed = getattr(reply.labels, field)
+            label = listed[reply.labels.codes[0] if packed else 0]
+            assert (reply.version, label, reply.filled_gaps) == (
+                version,
+                values[-1 if row[0] else 0],
+                None in row,
+            )
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_a_fit_stops_when_its_caller_goes(ageing, ageing_channel):
 def test_sigterm_finishes_predictions_and_fails_fits_on_aged_connections(ageing, ageing_channel):
     stub = ClassifierStub(ageing_channel)
     batches, chunks = queue.SimpleQueue(), queue.SimpleQueue()
-    batch = pb.PredictStreamRequest(batch=predict_request("line", [[5, 0]]))
+    batch = pb.PredictStreamRequest(batches=[predict_request("line", [[5, 0]])])
     chunks.put(fit_request("unfinished", LINE, end=False))
     watch = health_pb2_grpc.HealthStub(ageing_channel).Watch(HEALTH)
     stream, upload = stub.PredictStream(iter(batches.get, None)), stub.Fit(iter(chunks.get, None))
@@ -134,7 +134,7 @@ def test_sigterm_finishes_predictions_and_fails_fits_on_aged_connections(ageing,
     for message in (batch, batch, None):
         batches.put(message)
     chunks.put(None)
-    assert [reply.batch.labels.integers for reply in stream] == [[7], [7]]
+    assert [reply.batches[0].labels.integers for reply in stream] == [[7], [7]]
     assert stream.code() == grpc.StatusCode.OK
     assert ageing.process.wait(60) == 0
     assert not log_lines(ageing, level="error")
