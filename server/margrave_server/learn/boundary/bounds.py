@@ -42,11 +42,11 @@ class Crowding:
     @classmethod
     def of(cls, mixture: Mixture, block_size: int) -> "Crowding":
         sizes, width = abs(mixture.weights), math.sqrt(2) * mixture.sigma
-        sums = sizes.copy()
+        space, sums = mixture.projections, sizes.copy()
 
         def largest_sum(block: Indices) -> float:
-            sums[block] = mixture.projections.gaussian_sums(block, block, sizes[block], width)
-            return float(sums[block].max())
+            sums[block] = space.gaussian_sums(block, block, sizes[block], width, _SPARE)
+            return float(sums[block].max()) * math.exp(_SPARE)
 
         signs = np.flatnonzero(mixture.weights > 0), np.flatnonzero(mixture.weights < 0)
         return cls(sums, max(_by_blocks(mixture, rows, block_size, largest_sum) for rows in signs))

@@ -74,19 +74,16 @@ class _RowProjections(Projections):
         centres: Indices,
         coefficients: Floats,
         sigma: float,
-        *,
-        rough: bool = False,
+        tolerance: float = 0.0,
     ) -> Floats:
         if len(queries) * len(centres) <= _FEW_PAIRS:
             return super().gaussian_sums(queries, centres, coefficients, sigma)
-        # Single precision needs σ² in its range, and rows within about 1,000 σ of each other.
-        single = rough and 1e-15 < sigma < 1e15 and self.rounding < 1e-8 * sigma**2
         return projected_sums(
             (self._rows[self._members[queries]], self._heights[queries]),
             (self._rows[self._members[centres]], self._heights[centres]),
             coefficients,
             sigma,
-            np.float32 if single else np.float64,
+            tolerance,
         )
 
 

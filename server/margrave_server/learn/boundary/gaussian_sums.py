@@ -3,11 +3,12 @@
 ‖p_i − p_j‖² = ‖x_i − x_j‖² − (m_i − m_j)². Rows are often mostly zeros, and projections never are.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 from numba import float32, float64
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats, Rows
 from margrave_server.learn.compiled import compiled, reads, writes
@@ -21,11 +22,13 @@ def projected_sums(
     centres: tuple[Rows, Floats],
     coefficients: Floats,
     sigma: float,
-    precision: DTypeLike,
+    tolerance: float,
 ) -> Floats:
     """Σ_j coefficients_j exp(−‖p_i − p_j‖² / 2σ²). Queries and centres are rows and their m."""
     (query_rows, query_heights), (centre_rows, centre_heights) = queries, centres
     tiling, largest = Tiling(None, centre_rows), float(abs(coefficients).max())
+    error = _single_error(tiling, centre_heights, sigma) if tolerance else math.inf
+    precision = np.float32 if error < tolerance else np.float64
     terms = np.array([centre_heights, coefficients / largest], precision)
     rate = terms.dtype.type(LOG2_E / (2 * sigma**2))
 
@@ -38,6 +41,15 @@ def projected_sums(
         return sums[:count]
 
     return np.concatenate(tiling.in_blocks(len(query_heights), sums_at), dtype=np.float64) * largest
+
+
+def _single_error(tiling: Tiling, centre_heights: Floats, sigma: float) -> float:
+    """The most by which single precision can change the log of a term at one of the centres."""
+    if not 1e-15 < sigma < 1e15:
+        return math.inf
+    entries = int(np.diff(tiling.double.starts).max())
+    reach = float(tiling.double.squared_norms.max() + (centre_heights**2).max()) / sigma**2
+    return 2.0**-24 * (4 * (entries + 4) * reach + len(centre_heights) + 16)
 
 
 @compiled(

@@ -107,12 +107,11 @@ class Projections(ABC):
         centres: Indices,
         coefficients: Floats,
         sigma: float,
-        *,
-        rough: bool = False,
+        tolerance: float = 0.0,
     ) -> Floats:
         """Σ_j coefficients_j exp(−‖p_i − p_j‖² / 2σ²) over the centres, at each of the queries.
 
-        `rough` allows single precision.
+        If the queries are among the centres, the log of each term may be off by `tolerance`.
         """
 
         def sums_at(part: slice) -> Floats:

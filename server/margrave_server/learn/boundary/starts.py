@@ -58,7 +58,7 @@ class Screening:
     def _heights(self, rows: Indices) -> Floats:
         mixture, everything = self._mixture, np.arange(len(self._mixture))
         sums = mixture.projections.gaussian_sums(
-            rows, everything, mixture.weights, mixture.sigma, rough=True
+            rows, everything, mixture.weights, mixture.sigma, tolerance=1.0
         )
         return abs(sums)
 
