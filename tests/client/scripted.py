@@ -77,10 +77,10 @@ class Scripted(classifier_pb2_grpc.ClassifierServicer):
 
     def PredictStream(self, requests, context):
         version = None
-        for request in requests:
-            version = version or int(request.batch.model.partition("@")[2] or self.version)
-            self._step("PredictStream", request.batch, context)
-            yield pb.PredictStreamResponse(batch=self._answer(request.batch, version))
+        for batch in (batch for request in requests for batch in request.batches):
+            version = version or int(batch.model.partition("@")[2] or self.version)
+            self._step("PredictStream", batch, context)
+            yield pb.PredictStreamResponse(batches=[self._answer(batch, version)])
 
     def Fit(self, requests, context):
         for request in requests:

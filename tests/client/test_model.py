@@ -78,7 +78,7 @@ def test_an_endless_stream_is_read_only_a_little_ahead(client, name):
     try:
         for number, labels in enumerate(islice(model.predict_batches(batches()), 40)):
             assert (labels == number % 4 // 2).all()
-        assert tracemalloc.get_traced_memory()[1] < 4 * buffer.nbytes
+        assert tracemalloc.get_traced_memory()[1] < 4 * 2**20 + 3 * buffer.nbytes
     finally:
         tracemalloc.stop()
     assert next(drawn) < 48

@@ -13,11 +13,12 @@ from margrave.calls.connection import Attempts, Connection
 from margrave.calls.progress import Listener
 from margrave.calls.transport import Stream
 from margrave.errors import Unavailable
-from margrave.inputs.tables import PIECE_BYTES, Table
+from margrave.inputs.tables import LARGEST_PIECE_BYTES, PIECE_BYTES, Table
 from margrave.prediction import Prediction, class_array
 from margrave.results.progress import Progress
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import read_matrix
+from margrave.wire.framing import Parts, field, join
 from margrave.wire.labels import read_labels
 
 # The field of a reply, and of a Prediction, that each output fills.
@@ -29,8 +30,11 @@ _FIELDS = {
 }
 # This bounds the work behind one reply, and so the wait for it.
 _MOST_PIECE_ROWS = 2**14
-_MOST_IN_FLIGHT = 64
+# A few pieces in flight keep both sides busy. Tiny ones need more, and share messages.
 _MOST_BYTES_IN_FLIGHT = 4 * PIECE_BYTES
+_FEW_IN_FLIGHT = 8
+_MOST_IN_FLIGHT = 128
+_SHARED_MESSAGE_BYTES = 16 * 2**10
 
 
 @dataclass(slots=True)
@@ -42,18 +46,19 @@ class Question:
     outputs: Sequence[pb.Output.ValueType]
     class_count: int
 
-    def pieces(self, table: Table) -> Iterator[slice]:
+    @property
+    def most_rows(self) -> int:
+        """For one message, so that its reply is not too large either."""
         answer_bytes = 4 + 8 * self.class_count * len(self.outputs)
-        return table.pieces(min(_MOST_PIECE_ROWS, PIECE_BYTES // answer_bytes))
+        return min(_MOST_PIECE_ROWS, PIECE_BYTES // answer_bytes)
 
-    def write(self, request: pb.PredictRequest, table: Table, piece: slice, first_row: int) -> None:
-        request.model = self.reference
-        request.packed = True
-        request.min_revision = self.min_revision
-        request.first_row = first_row
-        if self.outputs:
-            request.outputs.extend(self.outputs)
-        table.write(request.table, piece)
+    def encode(self, table: Table, piece: slice, first_row: int, *, is_first: bool) -> Parts:
+        """A serialised PredictRequest. Only the first of a stream names the model."""
+        head = pb.PredictRequest(packed=True, first_row=first_row, outputs=self.outputs)
+        if is_first:
+            head.model, head.min_revision = self.reference, self.min_revision
+        cells = field(pb.PredictRequest.TABLE_FIELD_NUMBER, table.encode(piece))
+        return [head.SerializeToString(), *cells]
 
     def read(self, reply: pb.PredictResponse) -> Prediction:
         labels = reply.labels
@@ -78,10 +83,10 @@ async def predict_table(
     timeout: float | None,
     listen: Listener | None,
 ) -> Prediction:
-    piece = next(question.pieces(table))
-    if piece.stop == table.rows and listen is None:
-        request = pb.PredictRequest()
-        question.write(request, table, piece, 0)
+    whole = slice(0, table.rows)
+    fits = table.rows <= question.most_rows and table.size_of(whole) <= LARGEST_PIECE_BYTES
+    if fits and listen is None:
+        request = join(question.encode(table, whole, 0, is_first=True))
         return question.read(await connection.unary("Predict", request, timeout))
 
     async def only() -> AsyncIterator[Table]:
@@ -115,7 +120,7 @@ async def predict_tables(
                 # The tables before the bad one are still answered.
                 bad_input = error
                 break
-            for piece in question.pieces(table):
+            for piece in table.pieces(question.most_rows):
                 pipeline.send(table, piece)
                 while pipeline.should_receive():
                     if prediction := await pipeline.receive():
@@ -131,8 +136,7 @@ async def predict_tables(
 
 @dataclass(slots=True)
 class _Sent:
-    request: pb.PredictStreamRequest
-    size: int
+    request: bytes
     piece: slice
     table_rows: int
 
@@ -153,6 +157,9 @@ class _Pipeline:
         self._attempts = Attempts(connection, timeout)
         self._reply_timeout = connection.endpoint.timeout if timeout is None else None
         self._stream: Stream | None = None
+        self._unsent: deque[bytes] = deque()
+        self._replies: deque[pb.PredictResponse] = deque()
+        self._window = _FEW_IN_FLIGHT
         self._version = 0
         self._bytes = 0
         self._rows_sent = 0
@@ -160,29 +167,32 @@ class _Pipeline:
         self._gathered: Prediction | None = None
 
     def send(self, table: Table, piece: slice) -> None:
-        request = pb.PredictStreamRequest()
-        self._question.write(request.batch, table, piece, self._rows_sent)
-        size = table.size_of(piece)
-        self.unanswered.append(_Sent(request, size, piece, table.rows))
-        self._bytes += size
+        batch = self._question.encode(table, piece, self._rows_sent, is_first=not self._stream)
+        request = join(field(pb.PredictStreamRequest.BATCHES_FIELD_NUMBER, batch))
+        self.unanswered.append(_Sent(request, piece, table.rows))
+        self._bytes += len(request)
         self._rows_sent += piece.stop - piece.start
         if self._stream:
-            request.batch.model = ""
-            self._stream.send([request])
+            self._unsent.append(request)
+            self._stream.send(_merged(self._unsent))
         else:
             self._open()
 
     def should_receive(self) -> bool:
-        if len(self.unanswered) >= _MOST_IN_FLIGHT or self._bytes >= _MOST_BYTES_IN_FLIGHT:
+        window = self._window if self._bytes < 2 * _SHARED_MESSAGE_BYTES else _FEW_IN_FLIGHT
+        if self._replies or len(self.unanswered) >= window or self._bytes >= _MOST_BYTES_IN_FLIGHT:
             return True
         return bool(self.unanswered and self._stream and self._stream.has_reply())
 
     async def receive(self) -> Prediction | None:
         """Take in one reply. Gives a table's prediction once that is whole."""
-        part = self._question.read(await self._next_reply())
+        while not self._replies:
+            self._replies.extend((await self._next_message()).batches)
+        part = self._question.read(self._replies.popleft())
+        self._window = min(self._window + 1, _MOST_IN_FLIGHT)
         sent = self.unanswered.popleft()
         self._version = part.version
-        self._bytes -= sent.size
+        self._bytes -= len(sent.request)
         self._rows_done += len(part.positions)
         self._report(self._rows_done)
         if len(part.positions) == sent.table_rows:
@@ -207,19 +217,21 @@ class _Pipeline:
             stream.cancel()
 
     def _open(self) -> Stream:
-        channel, reference = self._attempts.channel(), self._question.reference
+        self._unsent = deque(sent.request for sent in self.unanswered)
         if self._version:
-            reference = f"{reference.partition('@')[0]}@{self._version}"
-        self.unanswered[0].request.batch.model = reference
+            first = pb.PredictStreamRequest.FromString(self._unsent[0])
+            first.batches[0].model = f"{self._question.reference.partition('@')[0]}@{self._version}"
+            self._unsent[0] = first.SerializeToString()
+        channel = self._attempts.channel()
         self._stream = channel.stream("PredictStream", self._attempts.seconds_left())
-        self._stream.send([sent.request for sent in self.unanswered])
+        self._stream.send(_merged(self._unsent))
         return self._stream
 
-    async def _next_reply(self) -> pb.PredictResponse:
+    async def _next_message(self) -> pb.PredictStreamResponse:
         while True:
             stream = self._stream or self._open()
             try:
-                reply: Any = await stream.receive(self._reply_timeout)
+                reply: pb.PredictStreamResponse | None = await stream.receive(self._reply_timeout)
             except TimeoutError:
                 raise self._attempts.too_late(self._reply_timeout) from None
             except (grpc.RpcError, ValueError) as failure:
@@ -230,8 +242,17 @@ class _Pipeline:
             if reply is None:
                 raise Unavailable("the server ended the stream before it had answered every row")
             self._attempts.note_reply()
-            batch: pb.PredictResponse = reply.batch
-            return batch
+            return reply
+
+
+def _merged(unsent: deque[bytes]) -> Iterator[bytes]:
+    """Whatever is waiting when the transport is ready for more. Requests merge by being joined."""
+    while unsent:
+        requests = [unsent.popleft()]
+        size = len(requests[0])
+        while unsent and (size := size + len(unsent[0])) <= _SHARED_MESSAGE_BYTES:
+            requests.append(unsent.popleft())
+        yield b"".join(requests)
 
 
 def _gather(whole: Prediction | None, part: Prediction, sent: _Sent) -> Prediction:

@@ -19,6 +19,7 @@ from margrave.results.boundary import BoundaryScore, Hyperplane
 from margrave.results.sweep import Sweep, SweepStep, SweepSummary
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import read_matrix
+from margrave.wire.framing import join
 from margrave.wire.records import build, read_record, write_record
 
 # Points travel in the header, so each piece of them takes a call of its own, and is made large.
@@ -40,7 +41,9 @@ async def score_boundary(
     task = build(pb.BoundaryTask, plane=_plane(plane), sigma=sigma, scale=scale, roles=data.roles)
     header = pb.ScoreHeader(boundary=task)
     (reply,) = await upload(connection, "Score", header, data, progress, timeout)
-    return read_record(reply.boundary, BoundaryScore)
+    score = read_record(reply.boundary, BoundaryScore)
+    warn(score.warnings)
+    return score
 
 
 async def score_points(
@@ -60,7 +63,7 @@ async def score_points(
     for piece in table.pieces(_MOST_POINTS, _POINT_PIECE_BYTES):
         header = pb.ScoreHeader(points=task)
         header.points.first_row = piece.start
-        table.write(header.points.points, piece)
+        header.points.points.MergeFromString(join(table.encode(piece)))
         (reply,) = await upload(connection, "Score", header, data, progress, timeout)
         scores[piece] = read_matrix(reply.point_scores).ravel()
     return scores

@@ -1,10 +1,13 @@
 """The little that differs between blocking and asyncio: how a message moves, and how to wait.
 
-A failed call raises `grpc.RpcError`, or ValueError if its channel was closed.
+A request is a message or its bytes. A failed call raises `grpc.RpcError`, or ValueError if its
+channel was closed.
 """
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
+
+from google.protobuf.message import Message
 
 from margrave.addresses import Address
 from margrave.calls.endpoint import Endpoint
@@ -51,6 +54,10 @@ class Channel(Protocol):
         """Do slow work where it holds up nobody but the caller."""
 
 
+def _serialise(request: Message | bytes) -> bytes:
+    return request if isinstance(request, bytes) else request.SerializeToString()
+
+
 class Methods(dict[str, Any]):
     """A gRPC channel's callables by method name. On the wire any stream is a two-way stream."""
 
@@ -62,7 +69,7 @@ class Methods(dict[str, Any]):
         streams = method.client_streaming or method.server_streaming
         self[name] = (self.channel.stream_stream if streams else self.channel.unary_unary)(
             f"/{_SERVICE.full_name}/{name}",
-            request_serializer=getattr(pb, method.input_type.name).SerializeToString,
+            request_serializer=_serialise,
             response_deserializer=getattr(pb, method.output_type.name).FromString,
         )
         return self[name]

@@ -10,6 +10,7 @@ from margrave.calls.progress import ProgressOption, listening
 from margrave.inputs.labelled import Labelled
 from margrave.results.progress import Progress
 from margrave.v1 import classifier_pb2 as pb
+from margrave.wire.framing import field, join
 from margrave.wire.records import read_record
 
 
@@ -26,12 +27,12 @@ async def upload(
     request_type = getattr(pb, f"{method}Request")
     results_heard = 0
 
-    def requests() -> Iterator[Message]:
+    def requests() -> Iterator[bytes]:
         for piece in data.pieces():
-            request = request_type(header=header if piece.start == 0 else None)
-            data.write(request.chunk, piece)
-            request.end = piece.stop == data.table.rows
-            yield request
+            is_first, is_last = piece.start == 0, piece.stop == data.table.rows
+            head = request_type(header=header if is_first else None, end=is_last)
+            chunk = field(request_type.CHUNK_FIELD_NUMBER, data.encode(piece))
+            yield join([head.SerializeToString(), *chunk])
 
     def hear(reply: Any, results: list[Any]) -> None:
         nonlocal results_heard

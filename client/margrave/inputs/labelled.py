@@ -15,6 +15,8 @@ from margrave.inputs.grid import Grid
 from margrave.inputs.tables import Table, table_of
 from margrave.results.model import ModelInfo
 from margrave.v1 import table_pb2 as pb
+from margrave.wire.arrays import pack
+from margrave.wire.framing import Parts, field
 from margrave.wire.labels import write_labels
 from margrave.wire.records import build
 
@@ -37,15 +39,19 @@ class Labelled:
     def pieces(self) -> Iterator[slice]:
         return self.table.pieces(_MOST_CHUNK_ROWS)
 
-    def write(self, chunk: pb.Chunk, piece: slice) -> None:
-        self.table.write(chunk.table, piece)
+    def encode(self, piece: slice) -> Parts:
+        """A serialised Chunk message."""
+        chunk = pb.Chunk()
         codes, values = self.labels.codes[piece], self.labels.values
         if len(values) > _FEW_LABELS:
             codes, values = narrow(codes, values)
         write_labels(chunk.labels, values)
         chunk.labels.codes = codes.astype("<i4", copy=False).tobytes()
-        if self.weights is not None:
-            chunk.weights.extend(self.weights[piece].tolist())
+        parts: Parts = [chunk.SerializeToString()]
+        if self.weights is not None and self.table.rows:
+            weights = pack(self.weights[piece], pb.DATA_TYPE_FLOAT64)
+            parts += field(pb.Chunk.WEIGHTS_FIELD_NUMBER, [weights])
+        return parts + field(pb.Chunk.TABLE_FIELD_NUMBER, self.table.encode(piece))
 
 
 def read_labelled(

@@ -1,4 +1,4 @@
-"""Tables that write themselves into messages, a few rows at a time."""
+"""Tables that encode themselves, a few rows at a time."""
 
 import reprlib
 from abc import ABC, abstractmethod
@@ -13,39 +13,45 @@ from margrave.inputs.columns import Coded, Numbers, Unsendable, narrow, text_of
 from margrave.inputs.grid import Grid, Sparse
 from margrave.results.model import ModelInfo
 from margrave.v1 import table_pb2 as pb
-from margrave.wire.arrays import pack, packed_size, write_matrix
+from margrave.wire.arrays import DTYPES, data_type_of, pack
+from margrave.wire.framing import Parts, field
 
-# A piece of this size stays in the processor's cache while protobuf and gRPC copy it.
+# A piece of this size stays in the processor's cache while gRPC and the server copy it.
 PIECE_BYTES = 2**20
-# Names and the like are sent with every piece, so a wide table's pieces are larger, up to this.
-_LARGEST_PIECE_BYTES = 3 * 2**20
+# Below gRPC's default limit, for a proxy that has it.
+LARGEST_PIECE_BYTES = 3 * 2**20
+# A wide table gets larger pieces: its names go with each, and the server works on blocks of rows.
 _BYTES_TO_BE_WORTH_A_COLUMN = 256
+_BLOCK_ROWS = 128
 # Up to this size a column's texts all go with every piece; past it, only those that the piece uses.
 _FEW_TEXT_BYTES = 4096
 _TEXT_FRAMING_BYTES = 4
 
 
 class Table(ABC):
-    """Everything that could stop a piece from being written is checked when the table is made."""
+    """Everything that could stop a piece from being encoded is checked when the table is made."""
 
     def __init__(self, rows: int, names: list[str], row_bytes: int) -> None:
         self.rows = rows
-        self._names = names
+        self._names = _encode_names(names) if names else b""
         self._row_bytes = row_bytes
-        self._repeated_bytes = len(_encode("".join(names), "a column name")) if names else 0
+        self._repeated_bytes = len(self._names)
         # Beyond `_row_bytes`, the total size of the rows before each row, where sizes vary.
         self._varying_bytes: NDArray[np.int64] | None = None
 
     def pieces(self, most_rows: int, piece_bytes: int = PIECE_BYTES) -> Iterator[slice]:
         """Runs of rows that each fit in a message. Even an empty table has one."""
-        budget = max(piece_bytes, min(16 * self._repeated_bytes, _LARGEST_PIECE_BYTES))
+        worthwhile = max(16 * self._repeated_bytes, 3 * _BLOCK_ROWS * self._row_bytes)
+        budget = max(piece_bytes, min(worthwhile, LARGEST_PIECE_BYTES))
         step = max(1, min(most_rows, budget // (self._row_bytes or 1)))
+        step = step // _BLOCK_ROWS * _BLOCK_ROWS or step
         start, before = 0, self._varying_bytes
         while True:
             stop = min(start + step, self.rows)
-            if before is not None and before[stop] - before[start] > budget:
-                last_to_fit = int(before.searchsorted(before[start] + budget, "right")) - 1
-                stop = max(start + 1, last_to_fit)
+            if before is not None and self.size_of(slice(start, stop)) > budget:
+                sizes = before[start:stop] - before[start]
+                sizes += self._row_bytes * np.arange(stop - start)
+                stop = start + max(1, int(sizes.searchsorted(budget, "right")) - 1)
             yield slice(start, stop)
             if (start := stop) == self.rows:
                 return
@@ -57,22 +63,21 @@ class Table(ABC):
             size += before[piece.stop] - before[piece.start]
         return int(size)
 
-    def write(self, message: pb.Table, piece: slice) -> None:
-        if self._names:
-            message.names.extend(self._names)
-        self._write_cells(message, piece)
-
     @abstractmethod
-    def _write_cells(self, message: pb.Table, piece: slice) -> None: ...
+    def encode(self, piece: slice) -> Parts:
+        """A serialised Table message."""
 
 
 class _DenseTable(Table):
     def __init__(self, matrix: NDArray[Any], names: list[str]) -> None:
-        super().__init__(len(matrix), names, matrix.shape[1] * packed_size(matrix))
-        self._matrix = matrix
+        self._matrix, self._type = matrix, data_type_of(matrix)
+        super().__init__(len(matrix), names, matrix.shape[1] * DTYPES[self._type].itemsize)
 
-    def _write_cells(self, message: pb.Table, piece: slice) -> None:
-        write_matrix(message.dense, self._matrix[piece])
+    def encode(self, piece: slice) -> Parts:
+        cells = self._matrix[piece]
+        head = pb.Matrix(rows=len(cells), columns=cells.shape[1], type=self._type)
+        data = field(pb.Matrix.DATA_FIELD_NUMBER, [pack(cells, self._type)])
+        return [self._names, *field(pb.Table.DENSE_FIELD_NUMBER, [head.SerializeToString(), *data])]
 
 
 class _SparseTable(Table):
@@ -80,17 +85,22 @@ class _SparseTable(Table):
         if matrix.shape[1] >= 2**31:
             raise LimitExceeded(f"X has {matrix.shape[1]:,} columns; at most {2**31 - 1:,} can go")
         super().__init__(matrix.shape[0], [], 8)
-        self._matrix = matrix
-        self._varying_bytes = matrix.row_starts.astype(np.int64) * (4 + packed_size(matrix.data))
+        self._matrix, self._type = matrix, data_type_of(matrix.data)
+        cell_bytes = 4 + DTYPES[self._type].itemsize
+        self._varying_bytes = matrix.row_starts.astype(np.int64) * cell_bytes
 
-    def _write_cells(self, message: pb.Table, piece: slice) -> None:
-        sparse, matrix = message.sparse, self._matrix
+    def encode(self, piece: slice) -> Parts:
+        matrix, message = self._matrix, pb.SparseMatrix
         starts = matrix.row_starts[piece.start : piece.stop + 1]
         cells = slice(starts[0], starts[-1])
-        sparse.rows, sparse.columns = piece.stop - piece.start, matrix.shape[1]
-        sparse.type, sparse.data = pack(matrix.data[cells])
-        sparse.indices = matrix.indices[cells].astype("<i4", copy=False).tobytes()
-        sparse.row_starts = (starts - starts[0]).astype("<i8", copy=False).tobytes()
+        head = message(rows=len(starts) - 1, columns=matrix.shape[1], type=self._type)
+        parts: Parts = [
+            head.SerializeToString(),
+            *field(message.DATA_FIELD_NUMBER, [pack(matrix.data[cells], self._type)]),
+            *field(message.INDICES_FIELD_NUMBER, [pack(matrix.indices[cells], pb.DATA_TYPE_INT32)]),
+            *field(message.ROW_STARTS_FIELD_NUMBER, [pack(starts - starts[0], pb.DATA_TYPE_INT64)]),
+        ]
+        return field(pb.Table.SPARSE_FIELD_NUMBER, parts)
 
 
 class _ColumnTable(Table):
@@ -101,40 +111,46 @@ class _ColumnTable(Table):
         self._with_many_texts: set[int] = set()
         for position, column in enumerate(columns):
             if isinstance(column, Numbers):
-                self._row_bytes += packed_size(column.values) + (column.gaps is not None)
+                cell_bytes = DTYPES[data_type_of(column.values)].itemsize
+                self._row_bytes += cell_bytes + (column.gaps is not None)
             else:
-                columns[position] = self._add_texts(position, column)
+                columns[position] = self._add_texts(position, column, names)
 
-    def _add_texts(self, position: int, column: Coded) -> Coded:
+    def _add_texts(self, position: int, column: Coded, names: list[str]) -> Coded:
         texts = [text_of(value) for value in column.values]
-        where = f"a cell of {_describe(self._names, position)}"
+        try:
+            sizes = [len(text.encode()) + _TEXT_FRAMING_BYTES for text in texts]
+        except UnicodeEncodeError as error:
+            raise _not_unicode(f"a cell of {_describe(names, position)}", error) from None
         self._row_bytes += 4
-        if len(_encode("    ".join(texts), where)) > _FEW_TEXT_BYTES:
+        if sum(sizes) <= _FEW_TEXT_BYTES:
+            self._repeated_bytes += sum(sizes)
+        else:
             self._with_many_texts.add(position)
-            # The last size is that of a gap, whose code is -1.
-            sizes = np.array([len(text.encode()) + _TEXT_FRAMING_BYTES for text in texts] + [0])
             if self._varying_bytes is None:
                 self._varying_bytes = np.zeros(self.rows + 1, np.int64)
-            self._varying_bytes[1:] += sizes[column.codes].cumsum()
+            # The last size is that of a gap, whose code is -1.
+            self._varying_bytes[1:] += np.array([*sizes, 0])[column.codes].cumsum()
         return Coded(column.codes, texts, column.is_category)
 
-    def _write_cells(self, message: pb.Table, piece: slice) -> None:
-        add = message.columns.add
+    def encode(self, piece: slice) -> Parts:
+        parts: Parts = [self._names]
         for position, column in enumerate(self._columns):
-            part = add()
             if isinstance(column, Numbers):
-                part.type, part.data = pack(column.values[piece])
-                if column.is_time:
-                    part.kind = pb.COLUMN_KIND_TIME
+                kind = pb.COLUMN_KIND_TIME if column.is_time else pb.COLUMN_KIND_UNSPECIFIED
+                cells = column.values[piece]
+                head = pb.Column(kind=kind, type=data_type_of(cells))
                 if column.gaps is not None:
-                    part.gaps = column.gaps[piece].tobytes()
+                    head.gaps = column.gaps[piece].tobytes()
             else:
-                codes, texts = column.codes[piece], column.values
+                kind = pb.COLUMN_KIND_CATEGORY if column.is_category else pb.COLUMN_KIND_TEXT
+                cells, texts = column.codes[piece], column.values
                 if position in self._with_many_texts:
-                    codes, texts = narrow(codes, texts)
-                part.kind = pb.COLUMN_KIND_CATEGORY if column.is_category else pb.COLUMN_KIND_TEXT
-                part.type, part.data = pack(codes)
-                part.texts.extend(texts)
+                    cells, texts = narrow(cells, texts)
+                head = pb.Column(kind=kind, type=pb.DATA_TYPE_INT32, texts=texts)
+            data = field(pb.Column.DATA_FIELD_NUMBER, [pack(cells, head.type)])
+            parts += field(pb.Table.COLUMNS_FIELD_NUMBER, [head.SerializeToString(), *data])
+        return parts
 
 
 def table_of(grid: Grid, ignored: Collection[str] = (), model: ModelInfo | None = None) -> Table:
@@ -170,9 +186,14 @@ def _describe(names: list[str], position: int) -> str:
     return f"column {reprlib.repr(names[position]) if names else position}"
 
 
-def _encode(text: str, where: str) -> bytes:
+def _encode_names(names: list[str]) -> bytes:
     try:
-        return text.encode()
+        "".join(names).encode()
     except UnicodeEncodeError as error:
-        near = text[max(error.start - 10, 0) : error.end + 10]
-        raise InvalidInput(f"{where} is not valid Unicode, near {near!a}") from None
+        raise _not_unicode("a column name", error) from None
+    return pb.Table(names=names).SerializeToString()
+
+
+def _not_unicode(where: str, error: UnicodeEncodeError) -> InvalidInput:
+    near = error.object[max(error.start - 10, 0) : error.start + 10]
+    return InvalidInput(f"{where} is not valid Unicode, near {near!a}")

@@ -21,15 +21,14 @@ DTYPES: dict[int, np.dtype[Any]] = {
 _DATA_TYPES = {dtype: pb.DataType.ValueType(code) for code, dtype in DTYPES.items() if code}
 
 
-def pack(values: NDArray[Any]) -> tuple[pb.DataType.ValueType, bytes]:
-    """Row-major bytes in the array's own type if the wire has it, and otherwise as float64."""
-    data_type = _DATA_TYPES.get(values.dtype, pb.DATA_TYPE_FLOAT64)
-    return data_type, values.astype(DTYPES[data_type], copy=False).tobytes()
+def data_type_of(values: NDArray[Any]) -> pb.DataType.ValueType:
+    """The array's own type if the wire has it, and otherwise float64."""
+    return _DATA_TYPES.get(values.dtype, pb.DATA_TYPE_FLOAT64)
 
 
-def packed_size(values: NDArray[Any]) -> int:
-    """The bytes that `pack` gives for each value."""
-    return values.itemsize if values.dtype in _DATA_TYPES else 8
+def pack(values: NDArray[Any], data_type: int) -> NDArray[np.uint8]:
+    """The row-major bytes, which are a view of `values` where it already has that form."""
+    return np.ascontiguousarray(values, DTYPES[data_type]).ravel().view(np.uint8)
 
 
 def unpack(what: str, data: bytes, data_type: int) -> NDArray[Any]:
@@ -48,7 +47,8 @@ def write_matrix(message: pb.Matrix, values: NDArray[Any], *, packed: bool = Tru
     """Fill `message` in place, which saves protobuf a copy. A 1-D array becomes one column."""
     message.rows, message.columns = len(values), 1 if values.ndim == 1 else values.shape[1]
     if packed:
-        message.type, message.data = pack(values)
+        message.type = data_type = data_type_of(values)
+        message.data = pack(values, data_type).tobytes()
     else:
         message.values.extend(values.ravel().tolist())
 

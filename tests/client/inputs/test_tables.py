@@ -9,13 +9,13 @@ from scipy import sparse
 from margrave.inputs.containers import read_grid
 from margrave.inputs.tables import table_of
 from margrave.v1 import table_pb2 as pb
+from margrave.wire.framing import join
 
 
 def messages(X, most_rows=10**9, **budget):
     table = table_of(read_grid(X, width=0))
     for piece in table.pieces(most_rows, **budget):
-        table.write(message := pb.Table(), piece)
-        yield message
+        yield pb.Table.FromString(join(table.encode(piece)))
 
 
 @given(

@@ -11,6 +11,7 @@ from margrave import errors
 from margrave.v1 import model_pb2, spec_pb2, table_pb2
 from margrave.wire.arrays import read_matrix
 from margrave.wire.failures import from_status, to_status
+from margrave.wire.framing import field, join
 from margrave.wire.records import read_record, write_record
 from margrave.wire.specs import read_spec, write_spec
 
@@ -57,6 +58,15 @@ def test_specs(spec):
 def test_class_weights_in_a_series_go_by_label():
     write_spec(message := spec_pb2.Spec(), mg.MaxMargin(class_weight=pd.Series({1: 5.0, 0: 1.0})))
     assert read_spec(message).class_weight == {0: 1.0, 1: 5.0}
+
+
+@pytest.mark.parametrize("length", [1, 127, 128, 2**14 - 1, 2**14, 2**21])
+def test_framing_is_protobufs_own(length):
+    data = np.ones(length, np.uint8)
+    framed = field(
+        table_pb2.Table.DENSE_FIELD_NUMBER, field(table_pb2.Matrix.DATA_FIELD_NUMBER, [data])
+    )
+    assert join(framed) == table_pb2.Table(dense={"data": data.tobytes()}).SerializeToString()
 
 
 def test_records():
