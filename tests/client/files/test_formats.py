@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
+from xopen import xopen
 
 from margrave.errors import InvalidInput
 from margrave.files import text as text_files
@@ -21,6 +22,13 @@ def zipped(data, names=("penguins.csv",)):
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in names:
             archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def zstandard(data):
+    buffer = io.BytesIO()
+    with xopen(buffer, "wb", threads=0, format="zst") as file:
+        file.write(data)
     return buffer.getvalue()
 
 
@@ -48,6 +56,7 @@ FORMATS = {
     "gzip": gzip.compress,
     "bzip2": bz2.compress,
     "xz": lzma.compress,
+    "zstd": zstandard,
     "zip": zipped,
     "parquet": parquet,
     "gzipped parquet": lambda data: gzip.compress(parquet(data)),
