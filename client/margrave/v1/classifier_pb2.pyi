@@ -318,12 +318,7 @@ class PredictStreamRequest(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    BATCH_FIELD_NUMBER: builtins.int
     BATCHES_FIELD_NUMBER: builtins.int
-    @property
-    def batch(self) -> global___PredictRequest:
-        """The first batch names the model. Later ones leave `model` empty or repeat it."""
-
     @property
     def batches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictRequest]:
         """The stream's first batch names the model. Later ones leave `model` empty or repeat it."""
@@ -331,11 +326,9 @@ class PredictStreamRequest(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        batch: global___PredictRequest | None = ...,
         batches: collections.abc.Iterable[global___PredictRequest] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["batch", b"batch"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batches", b"batches"]) -> None: ...
 
 global___PredictStreamRequest = PredictStreamRequest
 
@@ -345,12 +338,7 @@ class PredictStreamResponse(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    BATCH_FIELD_NUMBER: builtins.int
     BATCHES_FIELD_NUMBER: builtins.int
-    @property
-    def batch(self) -> global___PredictResponse:
-        """The answers."""
-
     @property
     def batches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PredictResponse]:
         """One for each batch, in order, though not always grouped as the batches were."""
@@ -358,11 +346,9 @@ class PredictStreamResponse(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        batch: global___PredictResponse | None = ...,
         batches: collections.abc.Iterable[global___PredictResponse] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["batch", b"batch"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batches", b"batches"]) -> None: ...
 
 global___PredictStreamResponse = PredictStreamResponse
 

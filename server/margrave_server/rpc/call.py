@@ -3,7 +3,6 @@
 import asyncio
 import re
 import secrets
-import time
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
 from functools import cached_property
@@ -23,7 +22,6 @@ REQUEST_ID_KEY = "x-request-id"
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
 # A cancelled stream looks like one that ended, until gRPC cancels its task a moment later.
 _CANCEL_LAG_SECONDS = 0.02
-_TURN_SECONDS = 0.001
 
 current_call: "ContextVar[Call[Any] | None]" = ContextVar("call", default=None)
 
@@ -38,7 +36,6 @@ class Call(Generic[M]):
 
     size = 0
     model = ""
-    _turn_ends = 0.0
 
     def __init__(
         self, context: grpc.aio.ServicerContext[bytes, bytes], request_type: type[M], limits: Limits
@@ -85,12 +82,6 @@ class Call(Generic[M]):
     async def __aiter__(self) -> AsyncIterator[M]:
         while (message := await self.read()) is not None:
             yield message
-
-    async def give_way(self) -> None:
-        """Let other calls run if this one has had its turn. Call it between small pieces of work."""
-        if time.perf_counter() > self._turn_ends:
-            await asyncio.sleep(0)
-            self._turn_ends = time.perf_counter() + _TURN_SECONDS
 
     async def write(self, message: Message) -> None:
         try:

@@ -6,6 +6,8 @@ from margrave.errors import Unavailable
 from margrave_server.rpc.access import server_credentials
 from margrave_server.settings import EmbeddedSettings, Settings
 
+_WINDOW_BYTES = 4 * 2**20
+
 
 def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -42,6 +44,10 @@ def _options(settings: Settings) -> dict[str, int]:
         "grpc.so_reuseport": 0,
         # Up to twice the limit, the refusal is Margrave's own, which names the flag.
         "grpc.max_receive_message_length": min(2 * settings.max_message_bytes, 2**31 - 1),
+        # A fixed, wide window lets gRPC's own threads take in the next messages during a batch.
+        "grpc.http2.bdp_probe": 0,
+        "grpc.http2.lookahead_bytes": _WINDOW_BYTES,
+        "grpc.http2.max_frame_size": _WINDOW_BYTES,
         # Let callers ping as often as they are likely to.
         "grpc.keepalive_permit_without_calls": 1,
         "grpc.http2.min_ping_interval_without_data_ms": 5_000,

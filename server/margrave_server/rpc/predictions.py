@@ -1,5 +1,6 @@
 """Predict and PredictStream."""
 
+import time
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
@@ -22,8 +23,8 @@ from margrave_server.service.model_cache import Served
 
 _OUTPUTS = {pb.Output.Value(f"OUTPUT_{output.name}"): output for output in Output}
 _LABELS_ONLY = Output.NONE
-# A stream's answers go out together until they fill this much.
-_GROUP_BYTES = 2**14
+# Waiting for a write is also what lets other calls run during a message of many batches.
+_GROUP_BYTES, _GROUP_SECONDS = 2**14, 0.002
 
 # The commonest reply is one row's label and no more, so a loaded version keeps those encoded.
 _single_replies: WeakKeyDictionary[Model, dict[tuple[int, bool], bytes]] = WeakKeyDictionary()
@@ -37,42 +38,53 @@ def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
         return await predictor.predict(_Batch(request, served, limits), call.size)
 
     async def predict_stream(call: Call[pb.PredictStreamRequest]) -> None:
-        served, reference = None, ""
-        while (message := await call.read()) is not None:
-            batches, reply, unsent = message.batches, pb.PredictStreamResponse(), 0
-            old = message.HasField("batch")  # OLD
-            batches = [message.batch] if old else batches  # OLD
+        served, reference, replies = None, "", _Replies(call)
+        async for message in call:
+            batches = message.batches
             try:
                 for batch in batches:
-                    if unsent:
-                        await call.give_way()
                     if served is None:
                         reference = batch.model
                         served = await predictor.find(call, reference, batch.min_revision)
                     elif batch.model not in ("", reference):
                         raise Malformed("a stream uses one model; name it in the first batch only")
                     size = call.size if len(batches) == 1 else batch.ByteSize()
-                    answer = await predictor.predict(_Batch(batch, served, limits), size)
-                    if old:  # OLD
-                        reply.batch.MergeFromString(answer)  # OLD
-                        await call.write(reply)  # OLD
-                        continue  # OLD
-                    reply.batches.add().MergeFromString(answer)
-                    unsent += len(answer)
-                    if unsent >= _GROUP_BYTES:
-                        await call.write(reply)
-                        reply, unsent = pb.PredictStreamResponse(), 0
+                    await replies.add(await predictor.predict(_Batch(batch, served, limits), size))
             except MargraveError:
-                if unsent:
-                    await call.write(reply)
+                await replies.flush()
                 raise
-            if unsent:
-                await call.write(reply)
+            await replies.flush()
 
     return {
         "Predict": Route(Role.PREDICT, predict),
         "PredictStream": Route(Role.PREDICT, predict_stream),
     }
+
+
+class _Replies:
+    """A stream's answers, which go out together until they are many or have taken a while."""
+
+    def __init__(self, call: Call[pb.PredictStreamRequest]) -> None:
+        self._call = call
+        self._answers: list[bytes] = []
+        self._bytes, self._due = 0, 0.0
+
+    async def add(self, answer: bytes) -> None:
+        now = time.perf_counter()
+        if not self._answers:
+            self._bytes, self._due = 0, now + _GROUP_SECONDS
+        self._answers.append(answer)
+        self._bytes += len(answer)
+        if self._bytes > _GROUP_BYTES or now > self._due:
+            await self.flush()
+
+    async def flush(self) -> None:
+        if self._answers:
+            reply = pb.PredictStreamResponse()
+            for answer in self._answers:
+                reply.batches.add().MergeFromString(answer)
+            self._answers.clear()
+            await self._call.write(reply)
 
 
 class _Batch:

@@ -7,6 +7,7 @@ again for every call.
 import asyncio
 import logging
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -78,12 +79,14 @@ class Router:
                     tokens.check(call.headers.get("authorization", ""), route.role)
                 reply = await answer(call)
                 return reply.SerializeToString() if isinstance(reply, Message) else reply
-            except asyncio.CancelledError:
+            except asyncio.CancelledError as error:
                 code, level = _why_cancelled(context), logging.INFO
+                _release_frames(error)
                 raise
             except Exception as error:
                 code, problem, trailers = to_status(_for_caller(error, call))
                 level = logging.INFO
+                _release_frames(error)
             finally:
                 seconds = time.perf_counter() - start
                 metrics.in_flight -= 1
@@ -114,6 +117,11 @@ def _why_cancelled(context: grpc.aio.ServicerContext[bytes, bytes]) -> StatusCod
     remaining = context.time_remaining()
     timed_out = remaining is not None and remaining < _DEADLINE_SLACK_SECONDS
     return StatusCode.DEADLINE_EXCEEDED if timed_out else StatusCode.CANCELLED
+
+
+def _release_frames(error: BaseException) -> None:
+    """A failure's frames form cycles, which would hold its upload until some later collection."""
+    traceback.clear_frames(error.__traceback__)
 
 
 def _for_caller(error: Exception, call: Call[Any]) -> MargraveError:

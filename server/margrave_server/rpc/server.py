@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 # How long a thread that decodes in Python can keep the event loop from the interpreter.
 _SWITCH_SECONDS = 0.0005
-_REUSED_BLOCK_BYTES = 31 * 2**20
+_REUSED_BLOCK_BYTES = 8 * 2**20
 _EMBEDDED_GRACE_SECONDS = 0.5
 
 

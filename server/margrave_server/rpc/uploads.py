@@ -20,6 +20,9 @@ M = TypeVar("M", pb.FitRequest, pb.ScoreRequest, pb.SigmaSweepRequest, pb.Import
 # What Python takes to hold an array or a text, however short, so that tiny chunks count too.
 _ARRAY_BYTES = 256
 _TEXT_BYTES = 64
+# Chunks are joined as they come, so that the next ones reuse their memory. An array of this size
+# gets huge pages, and goes back to the system when it is freed.
+_JOIN_BYTES = 33 * 2**20
 
 
 async def read_header(call: Call[U]) -> U:
@@ -42,7 +45,7 @@ async def until_end(call: Call[M], message: M) -> AsyncIterator[M]:
 
 async def read_rows(call: Call[U], first: U, limits: Limits) -> LabelledTable:
     chunks: list[LabelledTable] = []
-    rows = size = 0
+    rows = size = joined = loose_bytes = 0
     async for message in until_end(call, first):
         if message is not first and message.HasField("header"):
             raise Malformed("the upload has a second header; only its first message has one")
@@ -60,6 +63,10 @@ async def read_rows(call: Call[U], first: U, limits: Limits) -> LabelledTable:
         limits.check("rows", rows)
         limits.check_bytes(size)
         chunks.append(chunk)
+        loose_bytes += call.size
+        if loose_bytes > _JOIN_BYTES:
+            chunks[joined:] = [await offload(concatenate, chunks[joined:])]
+            joined, loose_bytes = len(chunks), 0
     if not rows:
         raise InvalidInput("the upload has no rows")
     return chunks[0] if len(chunks) == 1 else await offload(concatenate, chunks)
