@@ -83,12 +83,12 @@ def test_a_polynomial_of_degree_one_scores_as_its_plane(client):
     assert in_features.log_score == pytest.approx(linear.log_score + normaliser, abs=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore::margrave.errors.MargraveWarning")
 def test_gaps_and_new_categories_are_reported(client):
     frame = pd.DataFrame({"a": X[:, 0], "kind": np.tile(["p", "q", "r"], 20)})
     model = client.fit("reported", frame, Y, mg.MaxMargin("linear"))
     frame.loc[3] = [math.nan, "s"]
-    warnings = client.boundary_score(frame, Y, model, 1).warnings
+    with pytest.warns(mg.MargraveWarning):
+        warnings = client.boundary_score(frame, Y, model, 1).warnings
     assert warnings == ("gaps filled: 1", "cells of a new category: 1")
 
 
