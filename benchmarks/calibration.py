@@ -41,13 +41,15 @@ def main() -> None:
     }
     loss_ratios, time_ratios = {}, {}
     with tempfile.TemporaryDirectory() as store, mg.local(store=store) as client:
+        fits = [
+            *(peer.fit for peer in peers.values()),
+            partial(client.fit, "calibrated", spec=spec),
+        ]
         warm = load(options.data, "pendigits", most=300)
-        client.fit("calibrated", warm.X, warm.y, spec)
+        fits[-1](warm.X, warm.y)
         print_header("set", "classes", *peers, "Margrave", "faster peer, s", "Margrave, s")
         for name in options.sets:
             data = load(options.data, name, most=options.rows)
-            fits = [*(peer.fit for peer in peers.values()), partial(client.fit, "calibrated")]
-            fits[-1] = partial(fits[-1], spec=spec)
             seconds, losses = [], []
             for fit in fits:
                 taken, model = timed(partial(fit, data.X, data.y), budget=0.5)

@@ -37,7 +37,13 @@ def main() -> None:
         GridSearchCV(SVC(), {"C": [1, 2]}, n_jobs=2).fit(warm.X, warm.y)
 
         print_header(
-            "set", "rows × columns", "GridSearchCV, s", "Margrave, s", "ratio", "test accuracy, %"
+            "set",
+            "rows × columns",
+            "GridSearchCV, s",
+            "Margrave, s",
+            "ratio",
+            "test rows",
+            "accuracy, %",
         )
         for name in options.sets:
             data = load(options.data, name)
@@ -52,7 +58,7 @@ def main() -> None:
             expected, got = 100 * peer.score(X_test, y_test), 100 * model.score(X_test, y_test)
             ratios[name], gains[name] = theirs / ours, got - expected
             shape, accuracies = "{:,} × {}".format(*X.shape), f"{expected:.2f} → {got:.2f}"
-            print_row(name, shape, theirs, ours, ratios[name], accuracies)
+            print_row(name, shape, theirs, ours, ratios[name], f"{len(y_test):,}", accuracies)
     print_ratios("Against GridSearchCV", ratios)
     worst = min(gains, key=gains.__getitem__)
     print(

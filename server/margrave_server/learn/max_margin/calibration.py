@@ -20,8 +20,7 @@ from margrave_server.learn.max_margin.solution import PairSolution
 from margrave_server.learn.voting import own_pairs
 from margrave_server.learn.work import report, spread
 
-# Small tables get more folds: they are cheap, and a fifth of their rows would be missed.
-_FOLDS, _FOLDS_WHEN_SMALL, _SMALL = 5, 10, 1000
+_FOLDS = 5
 # The loss is flat near the best sharpness, so stopping short costs little, and it is safer on rows
 # that are harder than the training rows.
 _TRUST = 0.75
@@ -44,7 +43,7 @@ def calibrate(problem: Problem, solutions: list[PairSolution]) -> tuple[list[Pai
     if classes == 2:
         return calibrated, 1.0
 
-    scores: Floats = np.empty((len(examples), classes))
+    scores = np.empty((len(examples), classes))
     for judged, values in _decisions(judges, examples.rows):
         scores[judged] = class_scores(values * slopes + offsets)
     best = fit_sharpness(scores, labels, examples.weights, sizes)
@@ -57,7 +56,7 @@ def _judges(
     """For every row, a surface that has not seen it, or the full one if its class is too small."""
     report("calibrating")
     labels = problem.examples.labels
-    folds = split_groups(groups, labels, _FOLDS_WHEN_SMALL if groups.max() < _SMALL else _FOLDS)
+    folds = split_groups(groups, labels, _FOLDS)
     surfaces = spread(_fit_fold, problem, [training for training, _ in folds])
     judges = [(surface, held_out) for surface, (_, held_out) in zip(surfaces, folds, strict=True)]
     if len(kept := np.flatnonzero(groups_per_class(groups, labels)[labels] == 1)):

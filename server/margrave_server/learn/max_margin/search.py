@@ -33,8 +33,8 @@ _AFTER_SAMPLE = 8
 _AFTER_FOLD = (8, 5, 3, 2, 1)
 # The standard errors by which a setting may trail. A sample can mislead, so it needs more proof.
 _SAMPLE_DOUBT, _FOLD_DOUBT = 4.0, 2.0
-# A setting goes on only if it could yet beat the leader's error by this much.
-_WORTHWHILE = 0.001
+# A setting goes on only if it could yet cut the leader's error by this much, or by this share.
+_WORTHWHILE, _WORTHWHILE_SHARE = 0.002, 0.05
 # Enough to rank settings, unless a tolerance is given. The winner is solved again.
 _TOLERANCE = 0.02
 
@@ -165,11 +165,12 @@ class _Race:
         room = round(most * max(math.sqrt(len(self._grid) / 25), 1))
         leader, *others = sorted(settings, key=self._rank)[:room]
         shares = self._shares(leader)
+        worthwhile = min(_WORTHWHILE, _WORTHWHILE_SHARE * self._error(leader))
 
         def has_a_chance(setting: _Setting) -> bool:
             excess = shares * self._wrong(setting) - shares * self._wrong(leader)
             standard_error = math.sqrt(excess @ excess + np.mean(shares**2))
-            return bool(excess.sum() + _WORTHWHILE <= doubt * standard_error)
+            return bool(excess.sum() + worthwhile <= doubt * standard_error)
 
         return [leader, *filter(has_a_chance, others)]
 
