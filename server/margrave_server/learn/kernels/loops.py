@@ -33,8 +33,6 @@ STRIP = 64
 # The rows of the scratch vectors: the tile, the queries' squared norms, then the panel.
 _NORMS = STRIP
 _PANEL = STRIP + 1
-# The rows of a panel that fit in the first-level cache beside a tile.
-_BAND = 96
 
 
 class Formula(NamedTuple):
@@ -157,18 +155,14 @@ def _direct_distance(first: Points, i: int, second: Points, j: int) -> float:
 
 @subroutine
 def _sparse_products(centres: Points, strip: Indices, vectors: Any, slots: Any) -> None:
-    """Where the panel is large and well used, a band of it at a time stays in the nearest cache."""
     lanes, columns, values = width_of(vectors), centres.columns, centres.values
     width, cursors = centres.width, slots[centres.width :]
-    banded = width > 2 * _BAND and 10 * len(values) > width * len(centres.squared_norms)
-    for first in range(0, width, _BAND if banded else width):
-        limit = min(first + _BAND, width) if banded else width
+    for first in range(0, width, centres.band):
+        limit = min(first + centres.band, width)
         for row in range(len(strip)):
             start, stop = at(centres.starts, at(strip, row)), at(centres.starts, at(strip, row) + 1)
-            entry, even = start, filled(vectors, 0)
-            odd = even
-            if first:
-                entry, even = start + at(cursors, row), load(vectors, row * lanes)
+            entry = start + at(cursors, row) if first else start
+            even = odd = filled(vectors, 0)
             while entry + 1 < stop and at(columns, entry + 1) < limit:
                 x = load(vectors, (_PANEL + np.int64(at(slots, at(columns, entry)))) * lanes)
                 even = even + x * at(values, entry)
@@ -180,7 +174,8 @@ def _sparse_products(centres: Points, strip: Indices, vectors: Any, slots: Any) 
             elif entry < stop:
                 x = load(vectors, (_PANEL + at(slots, at(columns, entry))) * lanes)
                 even = even + x * at(values, entry)
-            store(vectors, row * lanes, even + odd)
+            total = even + odd
+            store(vectors, row * lanes, total + load(vectors, row * lanes) if first else total)
 
 
 @subroutine

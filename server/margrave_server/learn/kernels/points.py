@@ -15,10 +15,17 @@ from margrave_server.learn.compiled import compiled, reads, writes
 _SAMPLE = 63
 # Below this share of entries that are not zero, the sparse loop is the faster one.
 _SPARSE_DENSITY = 0.33
+_BAND = 96
+_BANDED_DENSITY = 0.1
 
 
 class Points(NamedTuple):
-    """Row i is `values[starts[i]:starts[i + 1]]`; if `sparse`, at the same part of `columns`."""
+    """Row i is `values[starts[i]:starts[i + 1]]`; if `sparse`, at the same part of `columns`.
+
+    Attributes:
+        band: How many columns a sparse product takes at a time. Where a panel is large and well
+            used, that keeps the part in use in the first-level cache.
+    """
 
     values: NDArray[Any]
     columns: NDArray[np.int32]
@@ -26,6 +33,7 @@ class Points(NamedTuple):
     squared_norms: NDArray[Any]
     width: int
     most_entries: int
+    band: int
     sparse: bool
 
     def in_single_precision(self) -> "Points":
@@ -38,7 +46,7 @@ class Points(NamedTuple):
 
 def points_type(real: Any) -> Any:
     fields = [writes(real), writes(int32), writes(int64), writes(real)]
-    return numba.types.NamedTuple([*fields, int64, int64, boolean], Points)
+    return numba.types.NamedTuple([*fields, int64, int64, int64, boolean], Points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +106,9 @@ def _measured(
             total += values[entry] * values[entry]
         squared_norms[row] = total
         most_entries = max(most_entries, starts[row + 1] - starts[row])
-    return Points(values, columns, starts, squared_norms, width, most_entries, sparse)
+    banded = width > 2 * _BAND and len(values) > _BANDED_DENSITY * width * len(squared_norms)
+    band = _BAND if banded else max(width, 1)
+    return Points(values, columns, starts, squared_norms, width, most_entries, band, sparse)
 
 
 @compiled([reads(float64, 2), reads(float64), boolean], serving=True, allocates=True)

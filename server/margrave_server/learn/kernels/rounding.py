@@ -4,8 +4,8 @@ With u = 2⁻²⁴, t = γ‖x − z‖², and s² = γ‖x‖² from the layout
 
 - Dense, d columns. Rounding x and z moves √t by at most u(2s + √t), and the arithmetic by
   (d + 4)u√t / 2. As t e⁻ᵗ ≤ 1/e and 2√t e⁻ᵗ < 1, that is at most u((d + 6)/e + 1 + s²).
-- Sparse, m entries in z. The norms and the product move t by at most (m + 10)u(s² + γ‖z‖²), and
-  k moves by no more than t does.
+- Sparse. A term of x·z goes through at most m additions: half the entries of a band, and one for
+  each band. So t moves by at most (m + 12)u(s² + γ‖z‖²), and k by no more than t does.
 
 The exponential, the coefficient's rounding and the sum over one strip add a fixed amount, and the
 strips are added in float64.
@@ -43,7 +43,8 @@ class Rounding:
             return None
         entries = np.diff(points.starts)
         if points.sparse:
-            growth = _UNIT * gamma * (entries + 10)
+            additions = np.minimum(entries, points.band) / 2 + points.width / points.band + 1
+            growth = _UNIT * gamma * (additions + 12)
             fixed = _SUMMING + growth * points.squared_norms
         else:
             growth = np.full(len(entries), _UNIT * gamma)

@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 _TILE_BYTES = 1 << 19
 # In multiply-adds: less work does not repay waking a thread, and more would delay a cancel.
-_LEAST_WORK = 1 << 24
+_LEAST_WORK = 1 << 23
 _MOST_WORK = 1 << 30
 # What the exponential and a sparse entry cost, in dense columns.
 _FINISH_COST = 10
@@ -28,9 +28,13 @@ _SPARSE_COST = 3
 
 def blocks(count: int, cost: int, most: int = 1 << 14) -> list[slice]:
     """Cut `count` queries of `cost` multiply-adds each into parts for `in_threads`."""
-    cost = max(cost, 1)
-    even = max(-(-count // (4 * thread_count())), _LEAST_WORK // cost)
-    size = padded(max(min(even, _MOST_WORK // cost, most), 1))
+    work, threads = count * cost, thread_count()
+    parts = max(
+        min(work // _LEAST_WORK, 4 * threads), work // _MOST_WORK, -(-count // max(most, 1)), 1
+    )
+    if parts > threads:
+        parts += -parts % threads
+    size = padded(max(-(-count // parts), 1))
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 

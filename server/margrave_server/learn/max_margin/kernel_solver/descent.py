@@ -12,17 +12,37 @@ from margrave_server.learn.max_margin.kernel_solver.pivoting import optimise_by_
 from margrave_server.learn.max_margin.kernel_solver.selection import unsettled, working_set
 from margrave_server.learn.max_margin.kernel_solver.smo import optimise_pairs
 
-# A working set keeps free rows from the last one, and takes fresh ones: this many for each √row.
+# A working set keeps the free rows of the last one, and takes this many fresh ones for each √row.
 _FRESH_PER_ROOT = 6
-_MOST_FRESH = _MOST_KEPT = 1024
+_MOST_FRESH = 1024
+_MOST_KEPT = 1024
+# An ill-conditioned problem hardly moves unless all its free rows are solved together.
+_MOST_KEPT_FOR_PIVOTS = 3072
 # So few rows make one working set.
 _FEW_ROWS = 512
 # A round cuts its working set's violation to this share of the whole problem's.
 _ROUND_REACH = 0.1
 # Rows are set aside once fewer than this share of them are unsettled.
 _SHRINK_AT = 0.8
-# The violation must halve within this many rounds, and one more for every 20 rows.
-_PATIENCE = 200
+# The rounds that may pass without progress, beside one for every 20 rows.
+_PATIENCE = 300
+# A round that needs pivots counts as this many.
+_PIVOTING_COST = 20
+
+
+class _Watch:
+    """Progress is a violation that halves or a mass that doubles. Neither can go on for ever."""
+
+    def __init__(self, rows: int) -> None:
+        self._patience = self._left = _PATIENCE + rows // 20
+        self._violation, self._mass = math.inf, 1.0
+
+    def is_stalled(self, violation: float, mass: float, cost: int) -> bool:
+        self._left -= cost
+        if violation < self._violation / 2 or mass > 2 * self._mass:
+            self._violation, self._mass = violation, max(mass, self._mass)
+            self._left = self._patience
+        return self._left < 0
 
 
 class Descent:
@@ -30,31 +50,28 @@ class Descent:
 
     Attributes:
         dtype: float32 until the problem proves too ill-conditioned for it.
-        stalled: Whether the violation has stopped falling.
+        stalled: Whether progress has stopped.
     """
 
     def __init__(self, matrix: PairMatrix, on_round: Callable[[float], None]) -> None:
         self._matrix, self._on_round = matrix, on_round
+        self._most_kept, self._last_cost = _MOST_KEPT, 0
         self.dtype: type = np.float64 if matrix.whole.rounding is None else np.float32
         self.rounds = 0
         self.stalled = False
 
-    def mass(self, dual: Dual) -> float:
-        return float(np.abs(dual.coefficients) @ self._matrix.sizes[dual.places])
-
     def run(self, whole: Dual, goal: float) -> None:
         """Work until the rows that have not been set aside meet `goal`, or an audit is due."""
-        dual, dtype = whole, self.dtype
-        kept = np.flatnonzero(dual.free())
-        record, deadline, idle = math.inf, 0, False
+        dual, dtype, watch = whole, self.dtype, _Watch(len(whole))
+        kept, idle = np.flatnonzero(dual.free()), False
         while True:
             top, bottom = dual.extremes()
             violation = top - bottom
-            if violation <= goal or (dtype == np.float64 and self.mass(dual) > MOST_MASS):
+            # Only in float64 can the coefficients grow large.
+            mass = 0.0 if dtype == np.float32 else self._mass(dual)
+            if violation <= goal or mass > MOST_MASS:
                 break
-            if violation < record / 2:
-                record, deadline = violation, self.rounds + _PATIENCE + len(whole) // 20
-            elif self.rounds > deadline:
+            if watch.is_stalled(violation, mass, self._last_cost):
                 self.stalled = True
                 break
             self._on_round(violation)
@@ -67,37 +84,40 @@ class Descent:
                     places = np.flatnonzero(remaining)
                     dual, kept = dual.take(places), np.searchsorted(places, kept)
             fresh = min(int(_FRESH_PER_ROOT * math.sqrt(len(dual))), _MOST_FRESH)
-            kept = kept[:_MOST_KEPT]
-            last = len(dual) <= max(_FEW_ROWS, fresh + len(kept))
-            if last:
+            kept = kept[: self._most_kept]
+            if last := len(dual) <= max(_FEW_ROWS, fresh + len(kept)):
                 chosen = np.arange(len(dual))
             else:
                 chosen = working_set(dual, kept, fresh, top, bottom, self.rounds)
 
             part = dual.take(chosen)
+            # Only differences of gradients matter, and near zero float32 resolves them best.
             part.gradient -= (top + bottom) / 2
             loose = goal if last or idle else max(goal, _ROUND_REACH * violation)
             change = self._optimise(part, loose, goal)
             dual.coefficients[chosen] = part.coefficients
-            moved = np.flatnonzero(change)
             if last or self.dtype != dtype:
                 break
-            idle = not len(moved)
+            moved = np.flatnonzero(change)
             dual.gradient -= self._matrix.product(
                 dual.places, part.places[moved], change[moved], dtype
             )
-            kept = chosen[part.free()]
+            kept, idle = chosen[part.free()], not len(moved)
         whole.coefficients[dual.places] = dual.coefficients
+
+    def _mass(self, dual: Dual) -> float:
+        return float(np.abs(dual.coefficients) @ self._matrix.sizes[dual.places])
 
     def _optimise(self, part: Dual, goal: float, final_goal: float) -> Floats:
         """Improve a working set's coefficients, and return their change."""
-        before = part.coefficients.copy()
+        before, bounds = part.coefficients.copy(), (part.lower, part.upper)
         gram = self._matrix.gram(part.places, self.dtype)
-        bounds = part.lower, part.upper
+        self._last_cost = 1
         if not optimise_pairs(gram, part.gradient, part.coefficients, *bounds, goal):
             if self.dtype == np.float32:
                 self.dtype = np.float64
             else:
                 gradient = part.gradient - ((part.coefficients - before) @ gram)[: len(part)]
                 optimise_by_pivots(gram, gradient, part.coefficients, *bounds, final_goal)
+                self._most_kept, self._last_cost = _MOST_KEPT_FOR_PIVOTS, _PIVOTING_COST
         return part.coefficients - before
