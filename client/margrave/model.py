@@ -124,7 +124,7 @@ class Model:
     ) -> Generator[NDArray[Any]]:
         """Each batch's labels, or its probabilities, in order and all from one version.
 
-        Memory stays constant: the input is read at most 64 batches or 4 MB ahead of the answers.
+        Memory stays constant: the input is read only a few batches ahead of the answers.
         """
         return iterate(
             self._model.predict_batches(batches, probabilities, progress=progress, timeout=timeout)

@@ -22,7 +22,7 @@ def class_array(classes: Sequence[Label]) -> NDArray[Any]:
     return np.array(classes)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Prediction:
     """The answers of one version. An output that was not asked for is None.
 

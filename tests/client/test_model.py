@@ -84,6 +84,15 @@ def test_an_endless_stream_is_read_only_a_little_ahead(client, name):
     assert next(drawn) < 48
 
 
+def test_small_arrays_of_one_shape_share_nothing_but_their_form(client, name):
+    model = client.fit(name, [[0, 1], [1, 0]], ["left", "right"], BAYES)
+    for dtype in ("f8", "f4", ">f8", "i2", "?"):
+        for row, label in (([0, 1], "left"), ([1, 0], "right")) * 2:
+            labels = model.predict(np.array(row, dtype))
+            assert labels.tolist() == [label]
+            labels[0] = "lost"
+
+
 def test_batches_before_a_bad_one_are_answered(pets):
     results = pets.predict_batches([PETS, PETS, "pets.csv"])
     assert [len(next(results)), len(next(results))] == [4, 4]

@@ -85,7 +85,7 @@ class Client:
     async def models(self, name: str | None = None) -> list[ModelVersion]:
         request, versions = build(pb.ListModelsRequest, name=name, page_size=1000), []
         while True:
-            page = await self._connection.unary("ListModels", request)
+            page = await self._connection.ask("ListModels", request)
             versions += [read_record(version, ModelVersion) for version in page.models]
             if not page.next_page_token:
                 return versions
@@ -181,7 +181,7 @@ class Client:
         return await self._connection.offload(lambda: read_labelled(*arguments))
 
     async def _change(self, method: str, request: Any, *, repeatable: bool) -> None:
-        reply = await self._connection.unary(method, request, repeatable=repeatable)
+        reply = await self._connection.ask(method, request, repeatable=repeatable)
         self._connection.note_revision(request.name, reply.revision)
 
     def _new_version(self, reply: pb.FitResponse | pb.ImportModelResponse) -> PinnedModel:

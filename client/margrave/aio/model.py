@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from margrave.calls.connection import Connection
 from margrave.calls.notices import describe_repairs, warn
-from margrave.calls.predictions import Question, predict_table, predict_tables
+from margrave.calls.pipeline import predict_table, predict_tables
 from margrave.calls.progress import ProgressOption, listening
+from margrave.calls.questions import Outputs, Question
 from margrave.calls.uploads import upload
 from margrave.errors import InvalidInput
 from margrave.inputs.containers import is_large, read_grid
@@ -158,9 +159,7 @@ class BaseModel:
         return evaluation
 
     async def weights(self) -> Weights:
-        reply = await self._connection.unary(
-            "GetWeights", pb.GetWeightsRequest(model=self.reference)
-        )
+        reply = await self._connection.ask("GetWeights", pb.GetWeightsRequest(model=self.reference))
         return read_record(reply.weights, Weights)
 
     @property
@@ -182,25 +181,24 @@ class BaseModel:
         return (await self.weights()).dual_coef
 
     async def _ask(
-        self,
-        X: Any,
-        outputs: tuple[pb.Output.ValueType, ...],
-        progress: ProgressOption,
-        timeout: float | None,
+        self, X: Any, outputs: Outputs, progress: ProgressOption, timeout: float | None
     ) -> Prediction:
-        table, question = await self._table(X), self._question(outputs)
-        if progress:
-            with listening(progress) as listen:
-                answer = await predict_table(self._connection, question, table, timeout, listen)
+        connection, question = self._connection, self._question(outputs)
+        request = None if progress else question.encode_small_array(X)
+        if request is None:
+            table = await self._table(X)
+            request = None if progress else question.encode_whole(table)
+        if request is None:
+            answer = await predict_table(connection, question, table, progress, timeout)
         else:
-            answer = await predict_table(self._connection, question, table, timeout, None)
+            answer = question.decode(await connection.unary("Predict", request, timeout))
         if answer.filled_gaps or answer.unseen_categories:
             warn(describe_repairs(answer.filled_gaps, answer.unseen_categories))
         return answer
 
-    def _question(self, outputs: tuple[pb.Output.ValueType, ...]) -> Question:
-        revision = self._connection.revisions.get(self.name, 0)
-        return Question(self.reference, revision, outputs, len(self._last_info.classes))
+    def _question(self, outputs: Outputs) -> Question:
+        info, revision = self._last_info, self._connection.revisions.get(self.name, 0)
+        return Question(self.reference, revision, outputs, info.columns, len(info.classes))
 
     async def _table(self, X: Any) -> Table:
         def read() -> Table:
@@ -247,10 +245,10 @@ class PinnedModel(BaseModel):
 
 
 async def describe(connection: Connection, reference: str) -> ModelInfo:
-    reply = await connection.unary("GetModel", build(pb.GetModelRequest, model=reference))
+    reply = await connection.ask("GetModel", build(pb.GetModelRequest, model=reference))
     return read_record(reply.model, ModelInfo)
 
 
-def _outputs(decisions: bool, probabilities: bool) -> tuple[pb.Output.ValueType, ...]:
+def _outputs(decisions: bool, probabilities: bool) -> Outputs:
     asked = (pb.OUTPUT_DECISIONS, decisions), (pb.OUTPUT_PROBABILITIES, probabilities)
     return tuple(output for output, is_asked in asked if is_asked)

@@ -52,12 +52,13 @@ class BlockingChannel:
         self._opening = threading.Lock()
 
     def _method(self, name: str) -> Any:
-        with self._opening:
-            if self._opened is None:
-                self._opened = Methods(self._open())
+        if self._opened is None:
+            with self._opening:
+                if self._opened is None:
+                    self._opened = Methods(self._open())
         return self._opened[name]
 
-    async def unary(self, method: str, request: Any, timeout: float | None) -> Any:
+    async def unary(self, method: str, request: bytes, timeout: float | None) -> Any:
         return self._method(method)(request, timeout, self._metadata)
 
     def stream(self, method: str, timeout: float | None) -> "_Stream":
@@ -80,7 +81,7 @@ class _Stream:
     """gRPC draws the requests in a thread of its own. Another reads, so a wait can time out."""
 
     def __init__(self, start: Callable[[Iterator[Any]], Any]) -> None:
-        self._outbox: SimpleQueue[Iterable[Any] | None] = SimpleQueue()
+        self._outbox: SimpleQueue[Iterable[bytes] | None] = SimpleQueue()
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         self._call = start(self._requests())
         threading.Thread(target=self._read, name="margrave-replies", daemon=True).start()
@@ -100,7 +101,7 @@ class _Stream:
         except Exception as error:
             self._inbox.put(error)
 
-    def send(self, requests: Iterable[Any]) -> None:
+    def send(self, requests: Iterable[bytes]) -> None:
         self._outbox.put(requests)
 
     def end(self) -> None:

@@ -33,7 +33,7 @@ class AsyncioChannel:
             self._opened[loop] = Methods(self._open())
         return self._opened[loop][name]
 
-    async def unary(self, method: str, request: Any, timeout: float | None) -> Any:
+    async def unary(self, method: str, request: bytes, timeout: float | None) -> Any:
         try:
             return await self._method(method)(request, timeout=timeout, metadata=self._metadata)
         except asyncio.CancelledError:
@@ -60,7 +60,7 @@ class AsyncioChannel:
 class _Stream:
     def __init__(self, call: Any) -> None:
         self._call = call
-        self._outbox: asyncio.Queue[Iterable[Any] | None] = asyncio.Queue()
+        self._outbox: asyncio.Queue[Iterable[bytes] | None] = asyncio.Queue()
         self._inbox: asyncio.Queue[Any] = asyncio.Queue()
         self._tasks = asyncio.create_task(self._write()), asyncio.create_task(self._read())
         # A write that meets the call's end sets a false status. This keeps it from doing so after
@@ -102,7 +102,7 @@ class _Stream:
             await call.code(), grpc.aio.Metadata(), trailers, await call.details()
         )
 
-    def send(self, requests: Iterable[Any]) -> None:
+    def send(self, requests: Iterable[bytes]) -> None:
         self._outbox.put_nowait(requests)
 
     def end(self) -> None:

@@ -8,12 +8,14 @@ from itertools import count
 from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 
 from margrave.calls.endpoint import Endpoint
 from margrave.calls.forks import claim_grpc, is_unsafe_fork
 from margrave.calls.transport import Channel
 from margrave.embedded import EmbeddedServer
 from margrave.errors import Cancelled, DeadlineExceeded, InvalidInput, MargraveError, Unavailable
+from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.failures import from_status, is_from_server
 
 # How long to keep trying. A server that has answered before is probably restarting.
@@ -79,9 +81,14 @@ class Connection:
         if self.server:
             await self.offload(self.server.stop)
 
+    async def ask(self, method: str, request: Message, *, repeatable: bool = True) -> Any:
+        """`unary` for messages."""
+        reply = await self.unary(method, request.SerializeToString(), None, repeatable)
+        return getattr(pb, f"{method}Response").FromString(reply)
+
     async def unary(
-        self, method: str, request: Any, timeout: float | None = None, *, repeatable: bool = True
-    ) -> Any:
+        self, method: str, request: bytes, timeout: float | None, repeatable: bool = True
+    ) -> bytes:
         """One request and its reply, within the default timeout unless another is given."""
         attempts = Attempts(self, self.endpoint.timeout if timeout is None else timeout, repeatable)
         while True:
@@ -96,7 +103,7 @@ class Connection:
     async def exchange(
         self,
         method: str,
-        requests: Callable[[], Iterable[Any]],
+        requests: Callable[[], Iterable[bytes]],
         timeout: float | None,
         hear: Callable[[Any, list[Any]], None] = lambda reply, kept: kept.append(reply),
     ) -> list[Any]:

@@ -4,14 +4,14 @@ import os
 
 from margrave.errors import Unavailable
 
-_first_user: int | None = None
+_is_used = _is_unsafe = False
 
 
 def claim_grpc() -> None:
     """Note that this process uses gRPC, unless it is a fork of one that already did."""
-    global _first_user
-    _first_user = _first_user or os.getpid()
-    if is_unsafe_fork():
+    global _is_used
+    _is_used = True
+    if _is_unsafe:
         raise Unavailable(
             "this process was forked from one that had already called a server, and gRPC does not "
             "survive a fork; start it with multiprocessing's 'spawn' or 'forkserver' method, or "
@@ -20,4 +20,13 @@ def claim_grpc() -> None:
 
 
 def is_unsafe_fork() -> bool:
-    return _first_user is not None and _first_user != os.getpid()
+    return _is_unsafe
+
+
+def _note_fork() -> None:
+    global _is_unsafe
+    _is_unsafe = _is_used
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)

@@ -23,7 +23,9 @@ async def download(
 ) -> tuple[int, bytes]:
     """The version, and its file."""
     request = build(pb.ExportModelRequest, model=reference_of(model))
-    replies = await connection.exchange("ExportModel", lambda: [request], timeout)
+    replies = await connection.exchange(
+        "ExportModel", lambda: [request.SerializeToString()], timeout
+    )
     return replies[0].version, b"".join(reply.data for reply in replies)
 
 
@@ -32,11 +34,11 @@ async def send(
 ) -> pb.ImportModelResponse:
     header = build(pb.ImportModelRequest, name=name, request_id=uuid.uuid4().hex)
 
-    def requests() -> Iterator[pb.ImportModelRequest]:
-        yield header
+    def requests() -> Iterator[bytes]:
+        yield header.SerializeToString()
         for start in range(0, len(file), PIECE_BYTES):
-            yield pb.ImportModelRequest(data=file[start : start + PIECE_BYTES])
-        yield pb.ImportModelRequest(end=True)
+            yield pb.ImportModelRequest(data=file[start : start + PIECE_BYTES]).SerializeToString()
+        yield pb.ImportModelRequest(end=True).SerializeToString()
 
     replies: list[pb.ImportModelResponse]
     replies = await connection.exchange("ImportModel", requests, timeout)

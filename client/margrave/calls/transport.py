@@ -1,13 +1,10 @@
 """The little that differs between blocking and asyncio: how a message moves, and how to wait.
 
-A request is a message or its bytes. A failed call raises `grpc.RpcError`, or ValueError if its
-channel was closed.
+A failed call raises `grpc.RpcError`, or ValueError if its channel was closed.
 """
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
-
-from google.protobuf.message import Message
 
 from margrave.addresses import Address
 from margrave.calls.endpoint import Endpoint
@@ -19,14 +16,14 @@ _SERVICE = pb.DESCRIPTOR.services_by_name["Classifier"]
 
 
 class Stream(Protocol):
-    def send(self, requests: Iterable[Any]) -> None:
+    def send(self, requests: Iterable[bytes]) -> None:
         """Queue requests. They are drawn from the iterable as the server takes them."""
 
     def end(self) -> None:
         """No more requests follow."""
 
     async def receive(self, timeout: float | None = None) -> Any:
-        """The next reply, or None after the last. Raises TimeoutError."""
+        """The next reply as a message, or None after the last. Raises TimeoutError."""
 
     def has_reply(self) -> bool:
         """Whether `receive` would return at once."""
@@ -40,7 +37,7 @@ class Channel(Protocol):
 
     def __init__(self, endpoint: Endpoint, address: Address) -> None: ...
 
-    async def unary(self, method: str, request: Any, timeout: float | None) -> Any: ...
+    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes: ...
 
     def stream(self, method: str, timeout: float | None) -> Stream: ...
 
@@ -54,10 +51,6 @@ class Channel(Protocol):
         """Do slow work where it holds up nobody but the caller."""
 
 
-def _serialise(request: Message | bytes) -> bytes:
-    return request if isinstance(request, bytes) else request.SerializeToString()
-
-
 class Methods(dict[str, Any]):
     """A gRPC channel's callables by method name. On the wire any stream is a two-way stream."""
 
@@ -66,10 +59,10 @@ class Methods(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         method = _SERVICE.methods_by_name[name]
-        streams = method.client_streaming or method.server_streaming
-        self[name] = (self.channel.stream_stream if streams else self.channel.unary_unary)(
-            f"/{_SERVICE.full_name}/{name}",
-            request_serializer=_serialise,
-            response_deserializer=getattr(pb, method.output_type.name).FromString,
-        )
+        path = f"/{_SERVICE.full_name}/{name}"
+        if method.client_streaming or method.server_streaming:
+            parse = getattr(pb, method.output_type.name).FromString
+            self[name] = self.channel.stream_stream(path, response_deserializer=parse)
+        else:
+            self[name] = self.channel.unary_unary(path)
         return self[name]

@@ -23,6 +23,7 @@ LARGEST_PIECE_BYTES = 3 * 2**20
 # A wide table gets larger pieces: its names go with each, and the server works on blocks of rows.
 _BYTES_TO_BE_WORTH_A_COLUMN = 256
 _BLOCK_ROWS = 128
+_FEWEST_ROWS = 12 * _BLOCK_ROWS
 # Up to this size a column's texts all go with every piece; past it, only those that the piece uses.
 _FEW_TEXT_BYTES = 4096
 _TEXT_FRAMING_BYTES = 4
@@ -41,7 +42,7 @@ class Table(ABC):
 
     def pieces(self, most_rows: int, piece_bytes: int = PIECE_BYTES) -> Iterator[slice]:
         """Runs of rows that each fit in a message. Even an empty table has one."""
-        worthwhile = max(16 * self._repeated_bytes, 3 * _BLOCK_ROWS * self._row_bytes)
+        worthwhile = max(16 * self._repeated_bytes, _FEWEST_ROWS * self._row_bytes)
         budget = max(piece_bytes, min(worthwhile, LARGEST_PIECE_BYTES))
         step = max(1, min(most_rows, budget // (self._row_bytes or 1)))
         step = step // _BLOCK_ROWS * _BLOCK_ROWS or step

@@ -1,7 +1,7 @@
-"""Predictions: one call for a few rows, and a pipelined stream that can resume for more."""
+"""Predictions on a stream that is pipelined, and that can resume."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,26 +10,16 @@ import grpc
 import numpy as np
 
 from margrave.calls.connection import Attempts, Connection
-from margrave.calls.progress import Listener
+from margrave.calls.progress import ProgressOption, listening
+from margrave.calls.questions import OUTPUT_FIELDS, Question
 from margrave.calls.transport import Stream
 from margrave.errors import Unavailable
-from margrave.inputs.tables import LARGEST_PIECE_BYTES, PIECE_BYTES, Table
-from margrave.prediction import Prediction, class_array
+from margrave.inputs.tables import PIECE_BYTES, Table
+from margrave.prediction import Prediction
 from margrave.results.progress import Progress
 from margrave.v1 import classifier_pb2 as pb
-from margrave.wire.arrays import read_matrix
-from margrave.wire.framing import Parts, field, join
-from margrave.wire.labels import read_labels
+from margrave.wire.framing import field, join
 
-# The field of a reply, and of a Prediction, that each output fills.
-_FIELDS = {
-    pb.OUTPUT_DECISIONS: "decisions",
-    pb.OUTPUT_PROBABILITIES: "probabilities",
-    pb.OUTPUT_LOG_DENSITIES: "log_densities",
-    pb.OUTPUT_POINT_SCORES: "point_scores",
-}
-# This bounds the work behind one reply, and so the wait for it.
-_MOST_PIECE_ROWS = 2**14
 # A few pieces in flight keep both sides busy. Tiny ones need more, and share messages.
 _MOST_BYTES_IN_FLIGHT = 4 * PIECE_BYTES
 _FEW_IN_FLIGHT = 8
@@ -37,67 +27,23 @@ _MOST_IN_FLIGHT = 128
 _SHARED_MESSAGE_BYTES = 16 * 2**10
 
 
-@dataclass(slots=True)
-class Question:
-    """What to ask of which model. `class_count` only sizes the pieces."""
-
-    reference: str
-    min_revision: int
-    outputs: Sequence[pb.Output.ValueType]
-    class_count: int
-
-    @property
-    def most_rows(self) -> int:
-        """For one message, so that its reply is not too large either."""
-        answer_bytes = 4 + 8 * self.class_count * len(self.outputs)
-        return min(_MOST_PIECE_ROWS, PIECE_BYTES // answer_bytes)
-
-    def encode(self, table: Table, piece: slice, first_row: int, *, is_first: bool) -> Parts:
-        """A serialised PredictRequest. Only the first of a stream names the model."""
-        head = pb.PredictRequest(packed=True, first_row=first_row, outputs=self.outputs)
-        if is_first:
-            head.model, head.min_revision = self.reference, self.min_revision
-        cells = field(pb.PredictRequest.TABLE_FIELD_NUMBER, table.encode(piece))
-        return [head.SerializeToString(), *cells]
-
-    def read(self, reply: pb.PredictResponse) -> Prediction:
-        labels = reply.labels
-        prediction = Prediction(
-            reply.version,
-            class_array(read_labels(labels)),
-            np.frombuffer(labels.codes, "<i4"),
-            reply.filled_gaps,
-            reply.unseen_categories,
-        )
-        for output in self.outputs:
-            matrix = read_matrix(getattr(reply, _FIELDS[output]))
-            cells = matrix[:, 0] if matrix.shape[1] == 1 else matrix
-            setattr(prediction, _FIELDS[output], cells.astype(np.float64))
-        return prediction
-
-
 async def predict_table(
     connection: Connection,
     question: Question,
     table: Table,
+    progress: ProgressOption,
     timeout: float | None,
-    listen: Listener | None,
 ) -> Prediction:
-    whole = slice(0, table.rows)
-    fits = table.rows <= question.most_rows and table.size_of(whole) <= LARGEST_PIECE_BYTES
-    if fits and listen is None:
-        request = join(question.encode(table, whole, 0, is_first=True))
-        return question.read(await connection.unary("Predict", request, timeout))
-
     async def only() -> AsyncIterator[Table]:
         yield table
 
     def report(done: int) -> None:
-        if listen:
-            listen(Progress("predicting", done / table.rows if table.rows else 1.0))
+        listen(Progress("predicting", done / table.rows if table.rows else 1.0))
 
-    async with aclosing(predict_tables(connection, question, only(), timeout, report)) as results:
-        return await anext(results)
+    with listening(progress) as listen:
+        answers = predict_tables(connection, question, only(), timeout, report)
+        async with aclosing(answers):
+            return await anext(answers)
 
 
 async def predict_tables(
@@ -257,7 +203,7 @@ def _merged(unsent: deque[bytes]) -> Iterator[bytes]:
 
 def _gather(whole: Prediction | None, part: Prediction, sent: _Sent) -> Prediction:
     """Copy a piece's answers into their place among those of its table."""
-    fields = ("positions", *_FIELDS.values())
+    fields = ("positions", *OUTPUT_FIELDS.values())
     arrays = {name: array for name in fields if (array := getattr(part, name)) is not None}
     if whole is None:
         empty: dict[str, Any] = {
@@ -267,6 +213,8 @@ def _gather(whole: Prediction | None, part: Prediction, sent: _Sent) -> Predicti
         whole = replace(part, filled_gaps=0, unseen_categories=0, **empty)
     for name, array in arrays.items():
         getattr(whole, name)[sent.piece] = array
-    whole.filled_gaps += part.filled_gaps
-    whole.unseen_categories += part.unseen_categories
-    return whole
+    return replace(
+        whole,
+        filled_gaps=whole.filled_gaps + part.filled_gaps,
+        unseen_categories=whole.unseen_categories + part.unseen_categories,
+    )

@@ -1,0 +1,100 @@
+"""A prediction's requests and replies."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.inputs.containers import read_grid
+from margrave.inputs.tables import LARGEST_PIECE_BYTES, PIECE_BYTES, Table, table_of
+from margrave.prediction import Prediction, class_array
+from margrave.v1 import classifier_pb2 as pb
+from margrave.wire.arrays import DTYPES, read_matrix
+from margrave.wire.framing import Parts, field, join
+from margrave.wire.labels import read_labels
+
+Outputs = tuple[pb.Output.ValueType, ...]
+
+# The field of a reply, and of a Prediction, that each output fills.
+OUTPUT_FIELDS = {
+    pb.OUTPUT_DECISIONS: "decisions",
+    pb.OUTPUT_PROBABILITIES: "probabilities",
+    pb.OUTPUT_LOG_DENSITIES: "log_densities",
+    pb.OUTPUT_POINT_SCORES: "point_scores",
+}
+# This bounds the work behind one reply, and so the wait for it.
+_MOST_PIECE_ROWS = 2**14
+_SMALL_ARRAY_BYTES = 2**14
+_SHORT_REPLY_BYTES = 512
+
+
+class Question(NamedTuple):
+    """What to ask of which model. `width` and `class_count` are as last seen, and only hints."""
+
+    reference: str
+    min_revision: int
+    outputs: Outputs
+    width: int
+    class_count: int
+
+    @property
+    def most_rows(self) -> int:
+        """For one message, so that its reply is not too large either."""
+        answer_bytes = 4 + 8 * self.class_count * len(self.outputs)
+        return min(_MOST_PIECE_ROWS, PIECE_BYTES // answer_bytes)
+
+    def encode(self, table: Table, piece: slice, first_row: int, *, is_first: bool) -> Parts:
+        """A serialised PredictRequest. Only the first of a stream names the model."""
+        head = pb.PredictRequest(packed=True, first_row=first_row, outputs=self.outputs)
+        if is_first:
+            head.model, head.min_revision = self.reference, self.min_revision
+        cells = field(pb.PredictRequest.TABLE_FIELD_NUMBER, table.encode(piece))
+        return [head.SerializeToString(), *cells]
+
+    def encode_whole(self, table: Table) -> bytes | None:
+        """The table as one request, if it fits in one."""
+        whole = slice(0, table.rows)
+        if table.rows > self.most_rows or table.size_of(whole) > LARGEST_PIECE_BYTES:
+            return None
+        return join(self.encode(table, whole, 0, is_first=True))
+
+    def encode_small_array(self, X: Any) -> bytes | None:
+        """A short cut for a request path, where all that changes between calls is the cells."""
+        if type(X) is not np.ndarray or not 0 < X.nbytes <= _SMALL_ARRAY_BYTES:
+            return None
+        start = _before_cells(self, X.dtype, X.shape)
+        return start and start + X.tobytes()
+
+    def read(self, reply: pb.PredictResponse) -> Prediction:
+        outputs: dict[str, Any] = {}
+        for output in self.outputs:
+            matrix = read_matrix(getattr(reply, OUTPUT_FIELDS[output]))
+            cells = matrix[:, 0] if matrix.shape[1] == 1 else matrix
+            outputs[OUTPUT_FIELDS[output]] = cells.astype(np.float64)
+        classes = class_array(read_labels(reply.labels))
+        classes.flags.writeable = False
+        positions = np.frombuffer(reply.labels.codes, "<i4")
+        return Prediction(
+            reply.version, classes, positions, reply.filled_gaps, reply.unseen_categories, **outputs
+        )
+
+    def decode(self, reply: bytes) -> Prediction:
+        if self.outputs or len(reply) > _SHORT_REPLY_BYTES:
+            return self.read(pb.PredictResponse.FromString(reply))
+        return _decode_short(self, reply)
+
+
+@lru_cache(1024)
+def _decode_short(question: Question, reply: bytes) -> Prediction:
+    """One row has only as many replies as there are classes. The result is read-only."""
+    return question.read(pb.PredictResponse.FromString(reply))
+
+
+@lru_cache(1024)
+def _before_cells(question: Question, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
+    """The request for any such array, up to its cells, which come last."""
+    if dtype not in DTYPES.values():
+        return None
+    blank = np.zeros(shape, dtype)
+    request = question.encode_whole(table_of(read_grid(blank, question.width)))
+    return request and request[: -blank.nbytes]
