@@ -3,7 +3,8 @@
 MLServer needs an environment of its own, with this one's release of scikit-learn:
 
     uv venv --python 3.11 peer
-    uv pip install -p peer mlserver==1.7.1 mlserver-sklearn==1.7.1 uvloop==0.21.0 protobuf==6.33.6
+    uv pip install -p peer --compile-bytecode \\
+        mlserver==1.7.1 mlserver-sklearn==1.7.1 uvloop==0.21.0 protobuf==6.33.6
     python -m benchmarks.serving DATA --mlserver peer/bin/mlserver
 """
 
@@ -11,8 +12,9 @@ import asyncio
 import itertools
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +52,12 @@ def infer(channel: Any) -> Predict:
 
 def echo(channel: Any) -> Predict:
     return channel.unary_unary("/Echo/One", np.ndarray.tobytes)
+
+
+def stream_request(rows: Any) -> classifier_pb2.PredictStreamRequest:
+    request = classifier_pb2.PredictStreamRequest()
+    write_matrix(request.batches.add(model="model", packed=True).table.dense, rows)
+    return request
 
 
 def dial(address: str) -> grpc.Channel:
@@ -132,64 +140,75 @@ def during_fit(address: str, predict: Predict, X: Any, seconds: float) -> tuple[
     return times, checks
 
 
+def in_turns(*measures: Callable[[], Any]) -> list[tuple[Any, ...]]:
+    """Each measure's results. They take turns, so that no noisy moment falls on one alone."""
+    return list(zip(*([measure() for measure in measures] for _ in range(ROUNDS)), strict=True))
+
+
+def compare_latency(calls: Sequence[Predict], ours: str, X: Any, seconds: float) -> str:
+    """`calls` go to Margrave, MLServer, the echo, and the echo on uvloop. Returns a remark."""
+    singles = in_turns(*(lambda c=call: latencies(c, for_a_while(X, seconds)) for call in calls))
+    p50, p99 = np.transpose([np.percentile(np.concatenate(each), [50, 99]) for each in singles])
+    print_figures("one row, p50, ms", *p50[:3], is_rate=False)
+    batches = [np.resize(X, (BATCH_ROWS, X.shape[1]))] * 4
+    times = in_turns(*(partial(latencies, call, batches) for call in calls[:3]))
+    rates = 1000 * BATCH_ROWS / np.median(times, axis=(1, 2))
+    print_figures(f"rows a second, batches of {BATCH_ROWS:,}", *rates)
+    busy, checks = during_fit(ours, calls[0], X, ROUNDS * seconds)
+    busy_p99 = np.percentile(busy, 99)
+    return (
+        f"One row's p50 is {p50[0] / p50[2]:.2f}× the echo's, and {p50[0] / p50[3]:.2f}× that of "
+        f"an echo on uvloop. Its p99 is {p99[0]:.2f} ms idle and {busy_p99:.2f} ms during a large "
+        f"fit ({busy_p99 / p99[0]:.2f}×), when the slowest of {len(checks)} health checks took "
+        f"{max(checks):.1f} ms."
+    )
+
+
+def compare_rates(model: mg.Model, addresses: Sequence[str], X: Any, seconds: float) -> None:
+    ours, plain, batching, floor = addresses
+    with dial(ours) as to_ours, dial(floor) as to_floor:
+        stream = ClassifierStub(to_ours).PredictStream
+        echo_stream = to_floor.stream_stream("/Echo/Many", np.ndarray.tobytes)
+        rates = in_turns(
+            lambda: asyncio.run(sdk_rate(ours, X, seconds)),
+            lambda: asyncio.run(peer_rate(plain, infer, X, seconds)),
+            lambda: asyncio.run(peer_rate(batching, infer, X, seconds)),
+            lambda: asyncio.run(peer_rate(floor, echo, X, seconds)),
+            lambda: rate(model.predict_batches(for_a_while(X, seconds))),
+            lambda: rate(stream(map(stream_request, for_a_while(X, seconds)))),
+            lambda: rate(echo_stream(for_a_while(X, seconds))),
+        )
+    unary, *peers, floor_unary, grouped, apart, floor_stream = np.median(rates, axis=1)
+    peer = max(peers)
+    print_figures(f"requests a second, {IN_FLIGHT} in flight", unary, peer, floor_unary)
+    print_figures("the same on a stream: the SDK, which sends waiting ones together", grouped, peer)
+    print_figures("the same on a stream: a stub, one in a message", apart, peer, floor_stream)
+
+
 def compare(X: Any, y: Any, mlserver: Path, seconds: float) -> None:
     pipeline = make_pipeline(StandardScaler(), SVC()).fit(X, y)
-    batch = np.resize(X, (BATCH_ROWS, X.shape[1]))
+    peer = partial(servers.mlserver, mlserver, pipeline)
     with tempfile.TemporaryDirectory() as store:
         with ExitStack() as stack:
-            ours = stack.enter_context(servers.margrave(store))
-            client = stack.enter_context(mg.connect(ours))
+            enter = stack.enter_context
+            ours = enter(servers.margrave(store))
+            client = enter(mg.connect(ours))
             client.fit("model", X, y)
             model = client.model("model")
-            plain = stack.enter_context(servers.mlserver(mlserver, pipeline, batching=False))
-            batching = stack.enter_context(servers.mlserver(mlserver, pipeline, batching=True))
-            floor = stack.enter_context(servers.echo())
-            to_peer, to_floor = (stack.enter_context(dial(each)) for each in (plain, floor))
-            time.sleep(1)
-            calls = model.predict, infer(to_peer), echo(to_floor)
-            echo_stream = to_floor.stream_stream("/Echo/Many", np.ndarray.tobytes)
+            plain, batching = enter(peer(batching=False)), enter(peer(batching=True))
+            floors = [enter(servers.echo(loop)) for loop in ("asyncio", "uvloop")]
+            calls = [model.predict, infer(enter(dial(plain)))]
+            calls += [echo(enter(dial(floor))) for floor in floors]
             print(f"The labels agree on {np.mean(model.predict(X) == pipeline.predict(X)):.2%}.\n")
-
-            # The servers take turns, so that a noisy moment does not fall on one alone.
-            def rounds(*measures: Callable[[], Any]) -> list[Any]:
-                return list(
-                    zip(*([measure() for measure in measures] for _ in range(ROUNDS)), strict=True)
-                )
-
-            singles = rounds(*(lambda c=c: latencies(c, for_a_while(X, seconds)) for c in calls))
-            p50 = [np.median(np.concatenate(times)) for times in singles]
-            batches = rounds(*(lambda c=c: latencies(c, [batch] * 4) for c in calls))
-            rows_a_second = [1000 * BATCH_ROWS / np.median(times) for times in batches]
-            unary, peer_plain, peer_batching, floor_unary, stream, floor_stream = np.median(
-                rounds(
-                    lambda: asyncio.run(sdk_rate(ours, X, seconds)),
-                    lambda: asyncio.run(peer_rate(plain, infer, X, seconds)),
-                    lambda: asyncio.run(peer_rate(batching, infer, X, seconds)),
-                    lambda: asyncio.run(peer_rate(floor, echo, X, seconds)),
-                    lambda: rate(model.predict_batches(for_a_while(X, seconds))),
-                    lambda: rate(echo_stream(for_a_while(X, seconds))),
-                ),
-                axis=1,
-            )
-            idle_p99 = np.percentile(np.concatenate(singles[0]), 99)
-            busy, checks = during_fit(ours, model.predict, X, ROUNDS * seconds)
-        starts = rounds(
+            print_header("work", "Margrave", "MLServer", "echo", "speed against MLServer")
+            compare_rates(model, (ours, plain, batching, floors[0]), X, seconds)
+            remark = compare_latency(calls, ours, X, seconds)
+        starts = in_turns(
             lambda: start_seconds(servers.margrave(store, "--preload", "model"), X),
-            lambda: start_seconds(servers.mlserver(mlserver, pipeline, batching=False), X),
+            lambda: start_seconds(peer(batching=False), X),
         )
-    peer = max(peer_plain, peer_batching)
-    print_header("work", "Margrave", "MLServer", "echo", "MLServer's time over Margrave's")
-    print_figures("one row, p50, ms", *p50, is_rate=False)
-    print_figures(f"requests a second, {IN_FLIGHT} in flight", unary, peer, floor_unary)
-    print_figures("requests a second, on one stream", stream, peer, floor_stream)
-    print_figures(f"rows a second, batches of {BATCH_ROWS:,}", *rows_a_second)
     print_figures("start to first answer, s", *np.median(starts, axis=1), is_rate=False)
-    busy_p99 = np.percentile(busy, 99)
-    print(
-        f"\nOne row's p50 is {p50[0] / p50[2]:.2f}× the echo's. Its p99 is {idle_p99:.2f} ms idle "
-        f"and {busy_p99:.2f} ms during a large fit ({busy_p99 / idle_p99:.2f}×), when the slowest "
-        f"of {len(checks)} health checks took {max(checks):.1f} ms."
-    )
+    print(f"\n{remark}")
 
 
 def print_figures(work: str, *figures: float, is_rate: bool = True) -> None:

@@ -1,5 +1,6 @@
 """The servers that benchmarks.serving compares. Run as a module, this is the bare gRPC echo."""
 
+import asyncio
 import json
 import pickle
 import socket
@@ -88,14 +89,15 @@ def mlserver(program: Path, model: Any, *, batching: bool) -> Iterator[str]:
 
 
 @contextmanager
-def echo() -> Iterator[str]:
+def echo(loop: str = "asyncio") -> Iterator[str]:
+    """`loop` is "asyncio", or "uvloop" as in Margrave."""
     (port,) = free_ports(1)
-    with _process([sys.executable, __file__, port], port) as address:
+    with _process([sys.executable, __file__, loop, port], port) as address:
         yield address
 
 
 async def _serve_echo(port: str) -> None:
-    """The floor: bytes in and the same bytes out, on the event loop that Margrave uses."""
+    """The floor: bytes in and the same bytes out, with no protobuf."""
 
     async def one(request: bytes, context: object) -> bytes:
         return request
@@ -118,4 +120,4 @@ async def _serve_echo(port: str) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve_echo(sys.argv[1]))
+    {"asyncio": asyncio.run, "uvloop": uvloop.run}[sys.argv[1]](_serve_echo(sys.argv[2]))

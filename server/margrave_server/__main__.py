@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 from margrave.errors import MargraveError
@@ -15,6 +16,9 @@ _BLAS_THREADS = (
 
 
 def main(arguments: list[str]) -> None:
+    # Until the server takes calls there is nothing to finish, and a first compile can be long.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: os._exit(0))
     # Imports make many objects and no garbage. Collection begins again when the server listens.
     gc.disable()
     try:
@@ -32,8 +36,6 @@ def main(arguments: list[str]) -> None:
         run(settings)
     except MargraveError as error:
         sys.exit(f"margrave serve: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
     # All is stopped and flushed, and the interpreter would take a third of a second to unload.
     os._exit(0)
 

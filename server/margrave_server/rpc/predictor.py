@@ -38,6 +38,7 @@ class Question(Protocol):
 class Predictor:
     def __init__(self, backend: Backend, metrics: Metrics) -> None:
         self._catalog = backend.catalog
+        self._limits = backend.limits
         self._metrics = metrics
         self._largest_reply = min(backend.limits.bytes, _LARGEST_REPLY_BYTES)
 
@@ -65,13 +66,18 @@ class Predictor:
 
     def _answer(self, question: Question, table: Table) -> tuple[Prediction, bytes]:
         if (rows := table.shape[0]) > 1:
-            self._check_reply(question, rows)
+            self._check_growth(question, rows)
         prediction = question.served.model.predict(table, question.wanted)
         return prediction, question.write(prediction)
 
-    def _check_reply(self, question: Question, rows: int) -> None:
-        """A row of one byte can ask for a figure for each of many classes, or a long label."""
-        classes = question.served.model.info.classes
+    def _check_growth(self, question: Question, rows: int) -> None:
+        """A row of a few bytes can fill many prepared columns, or ask for a long answer."""
+        model = question.served.model
+        if not model.preparation.sparse:
+            self._limits.check(
+                "bytes", 8 * rows * model.preparation.width, "bytes of prepared rows"
+            )
+        classes = model.info.classes
         row_bytes = 8 * len(classes) * question.wanted.value.bit_count()
         if question.spells_labels:
             row_bytes += max(map(len, map(str, classes)))

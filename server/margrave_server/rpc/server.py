@@ -25,6 +25,7 @@ from margrave_server.rpc.probes import serve_probes
 from margrave_server.rpc.routes import Router
 from margrave_server.rpc.services import handlers
 from margrave_server.service.backend import Backend
+from margrave_server.service.catalog import Catalog
 from margrave_server.settings import EmbeddedSettings, ServerSettings, Settings
 from margrave_server.workers.cluster import Cluster
 
@@ -52,23 +53,26 @@ def run(settings: Settings) -> None:
 
 
 async def _serve(settings: ServerSettings) -> None:
-    loop, lifecycle, metrics = asyncio.get_running_loop(), Lifecycle(), Metrics()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, lifecycle.stop)
+    lifecycle, metrics = Lifecycle(), Metrics()
     tokens, traces = Tokens(settings), _start_traces(settings.otlp_endpoint)
     router = Router(settings.limits, tokens, metrics, traces)
     server, address = listen(settings)
-    with serve_probes(settings, tokens, metrics, lifecycle) as metrics_port:
-        grace = settings.shutdown_seconds
-        async with _running(server, settings, router, metrics, lifecycle, grace) as backend:
-            missing = await _preload(backend, settings.preload, logging.WARNING)
-            if not missing:
-                lifecycle.settled.set()
-            _announce(address, join_address(settings.metrics_host, metrics_port))
-            while missing and not lifecycle.stopping.is_set():
-                await asyncio.sleep(min(settings.refresh_seconds, 1))
-                missing = await _preload(backend, missing, logging.DEBUG)
+
+    async def get_ready(catalog: Catalog, metrics_port: int) -> None:
+        missing = await _preload(catalog, settings.preload, logging.WARNING)
+        if not missing:
             lifecycle.settled.set()
+        _announce(address, join_address(settings.metrics_host, metrics_port))
+        while missing:
+            await asyncio.sleep(settings.refresh_seconds)
+            missing = await _preload(catalog, missing, logging.DEBUG)
+        lifecycle.settled.set()
+
+    with serve_probes(settings, tokens, metrics, lifecycle) as metrics_port:
+        async with _running(server, settings, router, metrics, lifecycle) as backend:
+            with suppress(Unavailable):
+                async with lifecycle.until_stopping():
+                    await get_ready(backend.catalog, metrics_port)
             await lifecycle.stopping.wait()
     if traces:
         traces.close()
@@ -76,9 +80,6 @@ async def _serve(settings: ServerSettings) -> None:
 
 async def _serve_embedded(settings: EmbeddedSettings) -> None:
     loop, lifecycle, metrics = asyncio.get_running_loop(), Lifecycle(), Metrics()
-    loop.add_signal_handler(signal.SIGTERM, lifecycle.stop)
-    # Ctrl-C reaches the whole process group, and the parent may mean to carry on.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def stop_with_parent() -> None:
         while os.read(sys.stdin.fileno(), 1024):
@@ -88,7 +89,7 @@ async def _serve_embedded(settings: EmbeddedSettings) -> None:
     threading.Thread(target=stop_with_parent, daemon=True).start()
     router = Router(settings.limits, Tokens(), metrics, None)
     server, address = listen(settings)
-    async with _running(server, settings, router, metrics, lifecycle, _EMBEDDED_GRACE_SECONDS):
+    async with _running(server, settings, router, metrics, lifecycle):
         lifecycle.settled.set()
         _announce(address, None)
         await lifecycle.stopping.wait()
@@ -104,12 +105,16 @@ async def _running(
     router: Router,
     metrics: Metrics,
     lifecycle: Lifecycle,
-    grace: float,
 ) -> AsyncIterator[Backend]:
-    """On the way out, jobs fail at once, and other calls have `grace` seconds to finish."""
+    """On the way out, jobs fail at once, and other calls have a while to finish."""
     scheduler, tls = (
         settings.dask_scheduler,
         (settings.dask_ca, settings.dask_cert, settings.dask_key),
+    )
+    grace = (
+        settings.shutdown_seconds
+        if isinstance(settings, ServerSettings)
+        else _EMBEDDED_GRACE_SECONDS
     )
     async with Backend.open(
         store=settings.store,
@@ -125,6 +130,8 @@ async def _running(
         # A full collection would walk every object of every library, in the middle of some call.
         gc.freeze()
         gc.enable()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, lifecycle.stop)
         await server.start()
         try:
             yield backend
@@ -146,12 +153,12 @@ def _add_gauges(metrics: Metrics, backend: Backend, settings: Settings, life: Li
     gauge("cache_limit_bytes", "The memory that they may take.", lambda: settings.cache_bytes)
 
 
-async def _preload(backend: Backend, references: Sequence[str], level: int) -> list[str]:
+async def _preload(catalog: Catalog, references: Sequence[str], level: int) -> list[str]:
     """Load what can be loaded, and return the rest: it may yet be fitted, or the store return."""
     missing = []
     for reference in references:
         try:
-            await backend.catalog.resolve(reference)
+            await catalog.resolve(reference)
         except (NotFound, DamagedModel, Unavailable) as error:
             _log.log(
                 level, "not ready", extra={"fields": {"model": reference, "error": str(error)}}

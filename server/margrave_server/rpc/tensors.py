@@ -52,7 +52,9 @@ def read_inputs(request: pb.ModelInferRequest, info: ModelInfo, limits: Limits) 
         limits.check_shape(*first.shape)
         if not first.shape[1]:
             raise InvalidInput("the input has no columns")
-        return Table(tuple(map(_column, first.T)) if first.dtype == object else first)
+        if first.dtype != object:
+            return Table(first)
+        return Table(tuple(map(_column, first.T)) if len(first) else np.empty(first.shape))
     for name, array in zip(names, arrays, strict=True):
         if array.shape not in ((len(first),), (len(first), 1)):
             raise InvalidInput(

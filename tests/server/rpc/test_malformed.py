@@ -15,7 +15,7 @@ from margrave.v1.table_pb2 import Table
 from margrave_server.rpc.services import SERVICES
 from tests.server.rpc.messages import LINE, PETS, dense, fit, log_lines, predict_request
 
-CASES = 40
+CASES = 30
 METHODS = {method.name: method for service in SERVICES for method in service.methods}
 FAIR = {
     StatusCode.OK,

@@ -121,6 +121,14 @@ def test_a_small_request_cannot_ask_for_a_huge_reply(stub):
     assert len(stub.Predict(request).labels.codes) == 40_000
 
 
+def test_empty_sparse_rows_cannot_ask_for_a_huge_dense_table(stub):
+    rows = np.random.default_rng(0).normal(size=(4, 50)).tolist()
+    fit(stub, "broad", {**LINE, "table": {"rows": rows}})
+    empty = {"rows": 10_000, "columns": 50, "row_starts": bytes(8 * 10_001)}
+    with refused("LIMIT_EXCEEDED", "prepared rows"):
+        stub.Predict(pb.PredictRequest(model="broad", table={"sparse": empty}, packed=True))
+
+
 def test_reflection_describes_every_service_that_it_lists(channel):
     def ask(**question):
         stub = reflection_pb2_grpc.ServerReflectionStub(channel)

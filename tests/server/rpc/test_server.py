@@ -1,5 +1,6 @@
 """Long calls against a server's life: callers that leave, connections that age, and SIGTERM."""
 
+import asyncio
 import queue
 import subprocess
 import time
@@ -10,8 +11,14 @@ import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from margrave.errors import LimitExceeded, Unavailable
 from margrave.v1 import classifier_pb2 as pb
 from margrave.v1.classifier_pb2_grpc import ClassifierStub
+from margrave_server.rpc.access import Tokens
+from margrave_server.rpc.lifecycle import Lifecycle
+from margrave_server.rpc.metrics import Metrics
+from margrave_server.rpc.probes import serve_probes
+from margrave_server.settings import NetworkSettings
 from tests.server.rpc.messages import (
     LINE,
     dense,
@@ -74,17 +81,33 @@ def is_idle(server):
     return after.user - before.user < 0.03
 
 
-@pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
-def test_a_second_server_on_the_same_port_fails_in_one_line(server, tmp_path, flag):
-    address = server.address if flag == "--port" else server.metrics_address
-    port = address.rpartition(":")[2]
-    flags = ["--store", tmp_path, "--port", "0", "--metrics-port", "0", flag, port]
-    second = subprocess.run(
-        [*COMMAND, *flags], capture_output=True, text=True, env=environment(), timeout=120
-    )
+def test_a_second_server_on_the_same_port_fails_in_one_line(ageing, tmp_path):
+    port = ageing.address.rpartition(":")[2]
+    command = [*COMMAND, "--store", tmp_path, "--metrics-port", "0", "--port", port]
+    second = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=120)
     (line,) = second.stderr.splitlines()
     assert (second.returncode, second.stdout) == (1, "")
-    assert all(part in line for part in (port, flag, "in use"))
+    assert all(part in line for part in (port, "--port", "in use"))
+
+
+def test_a_metrics_port_that_is_taken_is_named(ageing):
+    settings = NetworkSettings(metrics_port=ageing.metrics_address.rpartition(":")[2])
+
+    async def start():
+        with serve_probes(settings, Tokens(), Metrics(), Lifecycle()):
+            pass
+
+    with pytest.raises(Unavailable, match=r"in use.*--metrics-port"):
+        asyncio.run(start())
+
+
+def test_an_upload_that_takes_too_long_is_cut():
+    async def stall():
+        async with Lifecycle().uploading(0.01):
+            await asyncio.Event().wait()
+
+    with pytest.raises(LimitExceeded, match="--max-job-seconds"):
+        asyncio.run(stall())
 
 
 def test_a_large_prediction_blocks_no_call_and_stops_when_its_caller_goes(ageing, ageing_channel):
