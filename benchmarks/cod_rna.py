@@ -38,8 +38,8 @@ def measure_memory(split: Split) -> None:
 
     def watch() -> None:
         nonlocal peak
+        children = psutil.Process().children(recursive=True)
         while not done.wait(0.02):
-            children = psutil.Process().children(recursive=True)
             peak = max(peak, sum(child.memory_info().rss for child in children))
 
     with tempfile.TemporaryDirectory() as store, mg.local(store=store) as client:

@@ -62,6 +62,9 @@ def solve_path(
     examples: Examples, path: Sequence[Floats], kernel: Kernel, tol: float | None
 ) -> Iterator[list[PairSolution]]:
     """`solve_pairs` for each of the bounds in turn, on one matrix, each from the last answer."""
+    if len(path) == 1:
+        yield solve_pairs(examples, path[0], kernel, tol)
+        return
     solver, solved = _Solver(examples, kernel, tol, len(path), slice(None)), Solved()
     for bounds in path:
         solved = solver.solve(bounds, solved)
