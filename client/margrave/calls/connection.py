@@ -1,10 +1,10 @@
 """Calls that choose an address, keep a deadline, try again and fail with Margrave's errors."""
 
 import math
-import random
 import time
 from collections.abc import Callable, Iterable
 from itertools import count
+from random import SystemRandom
 from typing import Any
 
 import grpc
@@ -39,6 +39,9 @@ _NEVER_SENT = (
     "errors resolving",
 )
 
+# The caller's own seeded sequence is left alone.
+_random = SystemRandom()
+
 
 class Connection:
     """Safe to share between threads, if its channels are."""
@@ -51,7 +54,7 @@ class Connection:
         self.sleep, self.offload = kind.sleep, kind.offload
         self.has_answered = False
         self.channels = [kind(endpoint, address) for address in endpoint.addresses]
-        self.turns = count(random.randrange(len(self.channels)))
+        self.turns = count(_random.randrange(len(self.channels)))
         # Each name's last change through this connection, which no later prediction may miss.
         self.revisions: dict[str, int] = {}
         self._closed = False
@@ -199,7 +202,11 @@ class Attempts:
         rounds, within_round = divmod(self._failures, len(connection.channels))
         if within_round:
             return
-        pause = min(_FIRST_PAUSE * 2 ** (rounds - 1), _LONGEST_PAUSE) * random.uniform(0.5, 1)
+        pause = min(_FIRST_PAUSE * 2 ** (rounds - 1), _LONGEST_PAUSE)
+        if reached and self._runs_left < math.inf:
+            # A job has few runs, and should not spend them all on one server that is stopping.
+            pause = _LONGEST_PAUSE
+        pause *= _random.uniform(0.5, 1)
         patience = _PATIENCE if connection.has_answered else _PATIENCE_AT_FIRST
         if now + pause > min(self._failing_since + patience, self._deadline or math.inf):
             raise error from None

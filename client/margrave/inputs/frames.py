@@ -137,5 +137,6 @@ def _categories(series: nw.Series[Any]) -> Coded:
     array = series.to_arrow()
     codes = array.indices.cast("int32").fill_null(-1).to_numpy()
     if array.dictionary.null_count:
-        codes = np.where(array.is_null().to_numpy(zero_copy_only=False), np.int32(-1), codes)
+        nulls = np.flatnonzero(array.dictionary.is_null().to_numpy(zero_copy_only=False))
+        codes = np.where(np.isin(codes, nulls), np.int32(-1), codes)
     return Coded(codes, array.dictionary.to_pylist(), is_category=True)

@@ -54,7 +54,8 @@ def test_a_refusal_is_not_repeated(connect, scripted):
     assert len(scripted.requests["GetModel"]) == 2
 
 
-def test_a_fit_is_repeated_under_one_id_and_only_a_few_times(connect, scripted):
+def test_a_fit_is_repeated_under_one_id_and_only_a_few_times(connect, scripted, monkeypatch):
+    monkeypatch.setattr(connection, "_LONGEST_PAUSE", 0.01)
     client = connect(scripted.address)
     scripted.script["Fit"] = [BROKEN, mg.Unavailable("the worker died")]
     heard = []
