@@ -73,8 +73,8 @@ class KernelExpansion:
         if self.kernel.name != "rbf" and not np.isfinite(decisions).all():
             faulty = np.flatnonzero(~np.isfinite(decisions).all(axis=1))
             raise InvalidInput(
-                f"The {self.kernel.name} kernel overflows on row {faulty[0]}, whose values are far "
-                "larger than the training rows'. Check the row's units.",
+                f"the {self.kernel.name} kernel overflows on row {faulty[0]}, whose values are far "
+                "larger than the training rows'; check their units",
                 rows=faulty[:10],
             )
         return decisions

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
@@ -22,8 +22,7 @@ Count = TypeVar("Count", int, NDArray[np.int64])
 def _vector_bytes() -> int:
     """Four vectors of sums and one of operands must fit in the registers."""
     features = config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
+    features = codegen.get_host_cpu_features() if features is None else features
     return 256 if "+avx512f" in features else 64
 
 

@@ -33,23 +33,20 @@ STRIP = 64
 # The rows of the scratch vectors: the tile, the queries' squared norms, then the panel.
 _NORMS = STRIP
 _PANEL = STRIP + 1
+# A difference of norms below this share of their sum has cancelled, and is taken again directly.
+_NEAR = 2.0**-12
 
 
 class Formula(NamedTuple):
-    """What is made of a squared distance (DISTANCE, GAUSSIAN) or a product (POWER, TANH).
-
-    A sparse squared distance is a difference of norms. It is taken again, entry by entry, where it
-    comes out below `near` times their sum.
-    """
+    """What is made of a squared distance (DISTANCE, GAUSSIAN) or a product (POWER, TANH)."""
 
     kind: int
     gamma: float
     coef0: float
     degree: int
-    near: float
 
 
-FORMULA_TYPE = numba.types.NamedTuple([int64, float64, float64, int64, float64], Formula)
+FORMULA_TYPE = numba.types.NamedTuple([int64, float64, float64, int64], Formula)
 
 
 @inlined
@@ -180,7 +177,7 @@ def _sparse_products(centres: Points, strip: Indices, vectors: Any, slots: Any) 
 
 @subroutine
 def _sparse_distances(
-    near: float, queries: Points, chosen: Indices, centres: Points, strip: Indices, vectors: Any
+    queries: Points, chosen: Indices, centres: Points, strip: Indices, vectors: Any
 ) -> None:
     """Turn a tile of products into ‖x‖² + ‖z‖² − 2 x·z."""
     lanes = width_of(vectors)
@@ -190,10 +187,10 @@ def _sparse_distances(
         distances = norms - load(vectors, row * lanes) * 2
         store(vectors, row * lanes, distances)
         # `smaller` turns the NaN of an overflow into a reason to look again.
-        if first_at_least(smaller(norms * near - distances, 0), 0) < len(chosen):
+        if first_at_least(smaller(norms * _NEAR - distances, 0), 0) < len(chosen):
             for lane in range(len(chosen)):
                 both = vectors[_NORMS * lanes + lane] + centres.squared_norms[centre]
-                if not vectors[row * lanes + lane] > both * near:
+                if not vectors[row * lanes + lane] > both * _NEAR:
                     direct = _direct_distance(queries, chosen[lane], centres, centre)
                     vectors[row * lanes + lane] = direct
 
@@ -211,7 +208,7 @@ def fill_tile(
     if centres.sparse:
         _sparse_products(centres, strip, vectors, slots)
         if formula.kind <= GAUSSIAN:
-            _sparse_distances(formula.near, queries, chosen, centres, strip, vectors)
+            _sparse_distances(queries, chosen, centres, strip, vectors)
     else:
         _dense_tile(centres, strip, vectors, formula.kind <= GAUSSIAN)
     lanes = width_of(vectors)

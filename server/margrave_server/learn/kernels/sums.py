@@ -1,7 +1,8 @@
 """Kernel sums Σ_j c_j k(x, z_j), for many columns of coefficients at once."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,8 @@ _FEW = lane_count(np.float64)
 # Decisions have a scale of 1, so the sums' error bounds add up to about the share of rows that
 # must be done again. Past this, float32 saves nothing.
 _MOST_DOUBT = 0.5
+# Under a smaller bound, the coefficients would underflow in float32.
+_LEAST_BOUND = 1e-25
 
 
 def block_sums(
@@ -43,27 +46,25 @@ def sums_by_block(
     def fill(block: slice) -> None:
         out[block] = sums(tiling.layout.place(queries[block]), np.arange(len(out[block]))).T
 
-    tiling.in_blocks(rows, fill, _BLOCK_SIZE // max(count, queries.size // rows, 1))
+    entries = queries.size // rows if tiling.layout.sparse else queries.shape[1]
+    tiling.in_blocks(rows, fill, _BLOCK_SIZE // max(count, entries, 1))
     return out
+
+
+class _Shortcut(NamedTuple):
+    """The terms in float32, where each sum is off by at most fixed + growth ‖x‖²."""
+
+    terms: Terms
+    fixed: Floats
+    growth: Floats
 
 
 class Sums:
     """K(queries, centres) @ coefficients + biases, for (centres, sums) coefficients."""
 
     def __init__(self, tiling: Tiling, coefficients: Rows, biases: Floats) -> None:
-        self._tiling, self._terms, self._biases = tiling, Terms.of(coefficients), biases
-        self._single_terms = None
-        if rounding := Rounding.of(tiling):
-            # In float32, a sum is off by at most fixed + growth ‖x‖².
-            sizes = abs(coefficients).T
-            self._fixed, self._growth = (
-                sizes @ rounding.fixed[:, None],
-                sizes @ rounding.growth[:, None],
-            )
-            typical = self._fixed + self._growth / tiling.formula.gamma
-            if typical.sum() < _MOST_DOUBT and (self._fixed > 1e-25).all():
-                weights = self._terms.weights.astype(np.float32)
-                self._single_terms = self._terms._replace(weights=weights)
+        self._tiling, self._coefficients, self._biases = tiling, coefficients, biases
+        self._terms = Terms.of(coefficients)
 
     def exact(self, queries: Rows) -> Floats:
         """In float64, and the same to the bit in any batch."""
@@ -78,19 +79,33 @@ class Sums:
 
     def with_exact_signs(self, queries: Rows) -> Floats:
         """In float32 for each query whose signs that is proven to get right, else in float64."""
-        if queries.shape[0] <= _FEW or self._single_terms is None:
+        if queries.shape[0] <= _FEW or self._shortcut is None:
             return self.exact(queries)
-        single = partial(self._single_block, self._single_terms)
+        single = partial(self._single_block, self._shortcut)
         sums = sums_by_block(self._tiling, queries, len(self._biases), single)
         # Gathered from all the blocks, the doubtful rows fill whole vectors.
         if len(doubtful := np.flatnonzero(np.isnan(sums[:, 0]))):
             sums[doubtful] = self.exact(queries[doubtful])
         return sums
 
-    def _single_block(self, terms: Terms, queries: Points, asked: Indices) -> Floats:
+    @cached_property
+    def _shortcut(self) -> _Shortcut | None:
+        if (rounding := Rounding.of(self._tiling)) is None:
+            return None
+        sizes = abs(self._coefficients).T
+        fixed, growth = sizes @ rounding.fixed, sizes @ rounding.growth
+        typical = fixed + growth / self._tiling.formula.gamma
+        if not (typical.sum() < _MOST_DOUBT and (fixed > _LEAST_BOUND).all()):
+            return None
+        terms = self._terms._replace(weights=self._terms.weights.astype(np.float32))
+        return _Shortcut(terms, fixed[:, None], growth[:, None])
+
+    def _single_block(self, shortcut: _Shortcut, queries: Points, asked: Indices) -> Floats:
         """The first sum is NaN for a query with any sign in doubt."""
-        sums = block_sums(self._tiling, queries.in_single_precision(), asked, terms, self._biases)
-        sure = np.abs(sums) > self._fixed + self._growth * queries.squared_norms
+        single = queries.in_single_precision()
+        sums = block_sums(self._tiling, single, asked, shortcut.terms, self._biases)
+        with np.errstate(over="ignore"):
+            sure = np.abs(sums) > shortcut.fixed + shortcut.growth * queries.squared_norms
         sums[0, ~sure.all(axis=0)] = np.nan
         return sums
 

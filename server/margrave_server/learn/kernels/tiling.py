@@ -17,6 +17,8 @@ from margrave_server.learn.work import checkpoint, in_threads, thread_count
 
 R = TypeVar("R")
 
+# It must stay finite in base 2, or a row's distance of zero from itself would give NaN.
+_LARGEST_GAMMA = 1e308
 _TILE_BYTES = 1 << 19
 # In multiply-adds: less work does not repay waking a thread, and more would delay a cancel.
 _LEAST_WORK = 1 << 23
@@ -40,11 +42,12 @@ def blocks(count: int, cost: int, most: int = 1 << 14) -> list[slice]:
 
 def _formula(kernel: Kernel | None) -> Formula:
     if kernel is None:
-        return Formula(DISTANCE, 1.0, 0.0, 1, 2.0**-12)
+        return Formula(DISTANCE, 1.0, 0.0, 1)
     if kernel.name in ("linear", "precomputed"):
-        return Formula(POWER, 1.0, 0.0, 1, 0.0)
+        return Formula(POWER, 1.0, 0.0, 1)
     kind = {"rbf": GAUSSIAN, "poly": POWER, "sigmoid": TANH}[kernel.name]
-    return Formula(kind, float(kernel.gamma), float(kernel.coef0), int(kernel.degree), 2.0**-12)
+    gamma = float(min(kernel.gamma, _LARGEST_GAMMA))
+    return Formula(kind, gamma, float(kernel.coef0), int(kernel.degree))
 
 
 class Tiling:

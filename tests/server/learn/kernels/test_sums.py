@@ -39,9 +39,9 @@ def test_sums_match_brute_force_in_any_mix_of_containers(kernel, density, querie
         np.testing.assert_array_equal(kernel_sum(kernel, left, right, coefficients), sums)
 
 
-@pytest.mark.parametrize("density", [1.0, 0.1])
-def test_a_sum_does_not_depend_on_its_batch(density):
-    rows, _ = blobs(3000, 30, density=density)
+@pytest.mark.parametrize(("width", "density"), [(30, 1.0), (30, 0.1), (250, 0.2)])
+def test_a_sum_does_not_depend_on_its_batch(width, density):
+    rows, _ = blobs(3000, width, density=density)
     coefficients = np.random.default_rng(1).normal(size=2000)
     together = kernel_sum(KERNELS[0], rows, rows[:2000], coefficients)
     for part in slice(0, 1), slice(777, 790), slice(None, None, -7):

@@ -10,6 +10,7 @@ from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.descent import Descent
 from margrave_server.learn.max_margin.kernel_solver.dual import (
     MOST_MASS,
+    STARTING_VIOLATION,
     Dual,
     Verdict,
     judge,
@@ -49,7 +50,7 @@ def solve_binary(
     descent, audit = Descent(matrix, on_round), Audit(matrix, signs)
     dual = _starting_dual(matrix, signs, bounds, start, descent.dtype)
     wanted = goal = tol or default_tolerance(bool(np.isinf(bounds).all()))
-    violation, noise = 2.0, 0.0
+    violation, noise = STARTING_VIOLATION, 0.0
     for audits in range(_MOST_AUDITS):
         single = descent.dtype == np.float32
         descent.run(dual, AIM * max(goal, _SINGLE_REACH * violation if single else noise / 4))
@@ -79,9 +80,7 @@ def _starting_dual(
     matrix: PairMatrix, signs: Floats, bounds: Floats, start: PairSolution | None, dtype: type
 ) -> Dual:
     # Steps stay finite under a cap at which one coefficient alone shows that the fit diverges.
-    positive = matrix.sizes[matrix.sizes > 1e-100]
-    sizes = np.maximum(matrix.sizes, positive.min() if len(positive) else 1)
-    bounds = np.minimum(bounds, 10 * MOST_MASS / sizes)
+    bounds = np.minimum(bounds, 10 * MOST_MASS / matrix.sizes)
     places, ends = np.arange(len(signs)), signs * bounds
     coefficients, gradient = np.zeros(len(signs)), signs.copy()
     if start is not None:

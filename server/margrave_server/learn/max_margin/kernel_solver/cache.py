@@ -9,7 +9,12 @@ from numpy.typing import DTypeLike, NDArray
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.kernels.lanes import aligned_empty, padded
-from margrave_server.learn.max_margin.kernel_solver.matrix import CACHE_BYTES, DEAR, Matrix
+from margrave_server.learn.max_margin.kernel_solver.matrix import (
+    CACHE_BYTES,
+    DEAR,
+    LEAST_VALUE,
+    Matrix,
+)
 from margrave_server.learn.max_margin.kernel_solver.stored import combine, gather
 
 _MIRROR_WIDTH = 16
@@ -22,12 +27,14 @@ class PairMatrix:
     the solver visits rows in cycles, where the oldest row is the next one wanted.
 
     Attributes:
-        sizes: |k(x, x)| of each member.
+        sizes: |k(x, x)| of each member, or the least of the others where that vanishes.
     """
 
     def __init__(self, whole: Matrix, members: Indices) -> None:
         self.whole, self.members = whole, members
-        self.sizes = np.abs(whole.diagonal[members])
+        sizes = np.abs(whole.diagonal[members])
+        usable = sizes[sizes > LEAST_VALUE]
+        self.sizes = np.maximum(sizes, usable.min() if len(usable) else 1)
         self._cached = whole.cost >= DEAR and whole.rounding is not None
         self._room: NDArray[Any] = np.empty(0)
         self._filled = 0

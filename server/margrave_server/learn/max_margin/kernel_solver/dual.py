@@ -19,6 +19,8 @@ from margrave_server.learn.max_margin.solution import PairSolution
 
 # Σ|β| k(x, x) at which float64's rounding of a decision reaches a few thousandths.
 MOST_MASS = 1e13
+# The violation at β = 0.
+STARTING_VIOLATION = 2.0
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # The duality gap may be this many times the tolerance, as a share of the objective.
 _GAP_ALLOWANCE = 10

@@ -10,6 +10,7 @@ from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin.kernel_solver.binary import Unsolved
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS
+from margrave_server.learn.max_margin.kernel_solver.matrix import LEAST_VALUE
 from margrave_server.learn.work import checkpoint
 
 _NAMED_ROWS = 8
@@ -33,8 +34,8 @@ def refuse_contradictions(examples: Examples) -> None:
         if examples.labels[first] != label:
             twins = np.sort(examples.origins[[first, position]])
             raise NotSeparable(
-                f"There is no hard margin: rows {twins[0]} and {twins[1]} are equal but have "
-                "different labels. Use a finite C.",
+                f"there is no hard margin: rows {twins[0]} and {twins[1]} are equal but have "
+                "different labels; use a finite C",
                 rows=twins,
             )
 
@@ -45,30 +46,36 @@ def explain(
     members = matrix.members
     first, second = (examples.classes[label] for label in np.unique(examples.labels[members]))
     classes = f"classes {first!r:.40} and {second!r:.40}"
+    change = "finite" if hard else "smaller"
     rescale = {
         "rbf": "a larger gamma",
         "poly": "scale=True, a smaller gamma or a lower degree",
         "precomputed": "smaller kernel values",
     }.get(kernel.name, "scale=True")
-    remedy = f"Use a {'finite' if hard else 'smaller'} C, or {rescale}."
+    remedy = f"use a {change} C, or {rescale}"
     sizes, verdict = np.abs(failure.coefficients), failure.verdict
     if verdict.mass <= MOST_MASS:
         if failure.tol < verdict.noise:
-            remedy = f"Rounding alone is about {verdict.noise:.1g}, so use a larger tol. {remedy}"
+            remedy = f"rounding alone is about {verdict.noise:.1g}, so set a larger tol or {remedy}"
         return NotConverged(
-            f"The fit of {classes} stopped improving at a violation of {verdict.violation:.2g}, "
-            f"above the tolerance of {failure.tol:.2g}, as it is too ill-conditioned. {remedy}"
+            f"the fit of {classes} stopped improving at a violation of {verdict.violation:.2g}, "
+            f"above the tolerance of {failure.tol:.2g}, as it is too ill-conditioned; {remedy}"
+        )
+    if np.abs(matrix.whole.diagonal[members]).max() <= LEAST_VALUE and verdict.norm_squared >= 0:
+        return NotConverged(
+            f"the {kernel.name} kernel's values for {classes} are too small to compute with; "
+            f"use a {change} C, or scale the rows up"
         )
     if verdict.norm_squared < -100 * verdict.noise * sizes.sum():
         return NotConverged(
-            f"The fit of {classes} has no optimum within reach, because the kernel matrix is not "
-            f"positive semi-definite. Use a {'finite' if hard else 'smaller'} C, or another kernel."
+            f"the fit of {classes} has no optimum within reach, because the kernel matrix is not "
+            f"positive semi-definite; use a {change} C, or another kernel"
         )
     # Distinct rows always have a Gaussian margin, however thin.
     if not hard or kernel.name == "rbf":
         return NotConverged(
-            f"The fit of {classes} needs multipliers so large that float64 cannot resolve its "
-            f"decisions. {remedy}"
+            f"the fit of {classes} needs multipliers so large that float64 cannot resolve its "
+            f"decisions; {remedy}"
         )
     # The dual objective never falls below 0, so ‖w‖² ≤ 2Σ|β|. The convex combinations 2|β|/Σ|β| of
     # the two classes are then within √(8/Σ|β|) of each other, which is now down to rounding.
@@ -77,8 +84,8 @@ def explain(
     if len(rows) > _NAMED_ROWS:
         named += f" and {len(rows) - _NAMED_ROWS} more"
     return NotSeparable(
-        f"There is no hard margin: to within rounding, the convex hulls of {classes} meet in the "
-        f"kernel's feature space, in a combination of rows {named}. Use a finite C.",
+        f"there is no hard margin: to within rounding, the convex hulls of {classes} meet in the "
+        f"kernel's feature space, in a combination of rows {named}; use a finite C",
         rows=rows,
     )
 
@@ -95,5 +102,8 @@ def _certificate(matrix: PairMatrix, coefficients: Floats) -> Indices:
     # Weights λ ≥ 0 with Σλyφ = 0, Σλy = 0 and Σλ = 1; a basic solution has the fewest.
     signs = np.sign(coefficients[rows])
     system = np.vstack([vectors[:, rank].T * signs, signs, np.ones(len(rows))])
-    weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=50 * len(rows))
+    try:
+        weights, residual = nnls(system, np.eye(len(system))[-1], maxiter=50 * len(rows))
+    except RuntimeError:
+        return rows
     return rows[weights > _NEGLIGIBLE * weights.max()] if residual < _NEGLIGIBLE else rows

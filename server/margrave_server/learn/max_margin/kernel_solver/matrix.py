@@ -17,7 +17,8 @@ from margrave_server.learn.kernels.walks import Terms, sum_values, write_values
 from margrave_server.learn.max_margin.kernel_solver.stored import FETCH_COST, combine, gather
 from margrave_server.learn.work import checkpoint, in_threads
 
-# Past this, the squares and sums of kernel values could overflow.
+# Outside these, the squares and sums of kernel values could leave float64's range.
+LEAST_VALUE = 1e-100
 _LARGEST_VALUE = 1e100
 # The size of the cache, for each pair of classes that is being solved.
 CACHE_BYTES = 256 << 20
@@ -69,8 +70,8 @@ class ComputedMatrix:
         if not extreme.max() < _LARGEST_VALUE:
             row = examples.origins[np.argmax(extreme)]
             raise NotConverged(
-                f"The {kernel.name} kernel overflows on row {row}. "
-                "Use scale=True, a smaller gamma or a lower degree.",
+                f"the {kernel.name} kernel overflows on row {row}; "
+                "use scale=True, a smaller gamma or a lower degree",
                 rows=[row],
             )
 
@@ -134,7 +135,7 @@ def _check_given(examples: Examples) -> None:
     values, origins = examples.rows, examples.origins
     size = max(values.max(), -values.min())
     if not size < _LARGEST_VALUE:
-        raise InvalidInput(f"The precomputed kernel has a value of {size:.3g}. Scale it down.")
+        raise InvalidInput(f"the precomputed kernel has a value of {size:.3g}; scale it down")
     step = len(origins) if isinstance(values, csr_array) else _CHECKED_ROWS
     for start in range(0, len(origins), step):
         checkpoint()
@@ -143,7 +144,7 @@ def _check_given(examples: Examples) -> None:
         if skew.max() > _MOST_SKEW * size:
             i, j = origins[np.add(divmod(skew.argmax(), skew.shape[1]), start)]
             raise InvalidInput(
-                f"A precomputed kernel must be symmetric, but entries [{i}, {j}] and [{j}, {i}] "
-                "differ. Give the kernel between the training rows, in their own order.",
+                f"a precomputed kernel must be symmetric, but entries [{i}, {j}] and [{j}, {i}] "
+                "differ; give the kernel between the training rows, in their own order",
                 rows=[i, j],
             )

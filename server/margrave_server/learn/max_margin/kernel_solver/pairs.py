@@ -16,6 +16,7 @@ from margrave_server.learn.max_margin.kernel_solver.binary import (
     solve_binary,
 )
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
+from margrave_server.learn.max_margin.kernel_solver.dual import STARTING_VIOLATION
 from margrave_server.learn.max_margin.kernel_solver.failures import explain, refuse_contradictions
 from margrave_server.learn.max_margin.kernel_solver.matrix import CACHE_BYTES, matrix_for
 from margrave_server.learn.max_margin.kernel_solver.small import Batch, Pair, small_batches
@@ -75,6 +76,12 @@ def _pairs_of(examples: Examples) -> list[Pair]:
     return list(combinations(range(len(examples.classes)), 2))
 
 
+def _share_done(violation: float, tol: float) -> float:
+    """The violation falls about geometrically."""
+    whole = max(math.log(STARTING_VIOLATION) - math.log(tol), 1)
+    return min(math.log(STARTING_VIOLATION / violation) / whole, 1)
+
+
 class _Job(NamedTuple):
     examples: Examples
     bounds: Floats
@@ -119,14 +126,13 @@ class _Solver:
         def solve_one(pair: Pair) -> None:
             members = np.sort(np.concatenate([self._by_class[label] for label in pair]))
             signs = np.where(self._examples.labels[members] == pair[1], 1.0, -1.0)
-            least = 2.0
+            least = STARTING_VIOLATION
 
             def on_round(violation: float) -> None:
-                # The violation starts at 2 and falls about geometrically.
                 nonlocal least
                 least = min(least, violation)
-                share = min(math.log(2 / least) / max(math.log(2 / tol), 1), 1)
-                report(_STAGE, share if len(self._pairs) == 1 else len(solved) / len(self._pairs))
+                alone = len(self._pairs) == 1
+                report(_STAGE, _share_done(least, tol) if alone else len(solved) / len(self._pairs))
 
             matrix = PairMatrix(self._matrix, members)
             try:

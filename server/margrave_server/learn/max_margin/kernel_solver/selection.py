@@ -6,11 +6,9 @@ from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
-from margrave_server.learn.max_margin.kernel_solver.dual import Dual
+from margrave_server.learn.max_margin.kernel_solver.dual import STARTING_VIOLATION, Dual
 
 _BUCKETS = 512
-# The violation at β = 0.
-_STARTING_VIOLATION = 2
 
 
 def working_set(
@@ -26,7 +24,7 @@ def working_set(
     chosen, taken = np.empty(fresh + len(kept), np.int64), np.zeros(len(dual), np.bool_)
     taken[kept] = True
     count, stride, span = 0, 1, top - bottom
-    if span > _STARTING_VIOLATION and len(kept) and len(dual) > 4 * fresh:
+    if span > STARTING_VIOLATION and len(kept) and len(dual) > 4 * fresh:
         ends = np.where(gradient > gradient[kept].mean(), dual.upper, dual.lower)
         stride = int(np.count_nonzero(coefficients != ends)) // fresh | 1
     counts = np.empty(_BUCKETS + 1, np.int64)

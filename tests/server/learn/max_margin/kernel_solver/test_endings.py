@@ -121,3 +121,19 @@ def test_progress_rises_and_a_cancel_stops_the_fit():
         solved(*blobs(4000, 5), 10, Kernel("rbf", 0.5))
     assert watcher.fractions == sorted(watcher.fractions)
     assert watcher.fractions[0] == 0
+
+
+def test_a_kernel_that_underflows_has_no_hard_margin_passed_off_as_found():
+    with pytest.raises(NotConverged, match="too small"):
+        solved(LINE * 1e-60, HALVES, math.inf, Kernel("poly", 1.0, 3))
+
+
+def test_the_largest_gamma_leaves_each_row_alone():
+    assert solved(LINE, HALVES, math.inf, Kernel("rbf", 1.79e308)).norm_squared == pytest.approx(4)
+
+
+def test_rows_too_far_apart_for_float32_still_converge():
+    X, y = blobs(1500, 3)
+    X[::2, 0] += 1e6
+    coefficients = all_coefficients(solved(X, y, 100, kernel := Kernel("rbf", 0.3)), 1500)
+    assert violation(kernel_matrix(kernel, X, X), 2.0 * y - 1, 100.0, coefficients) <= 1e-3

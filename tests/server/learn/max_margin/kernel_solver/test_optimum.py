@@ -112,6 +112,10 @@ def test_order_translation_and_repeats_change_no_decision(count):
     np.testing.assert_allclose(decisions(X, 1 - y, weights), -expected, atol=1e-7)
 
 
+def test_a_tiny_table_is_solved_almost_exactly_by_default():
+    assert solved(*blobs(100, 30), 1).kkt_violation < 1e-10
+
+
 def test_without_free_support_vectors_the_bias_is_scikit_learns():
     X, y = blobs(40, 2)
     solution = solved(X, y, 1e-3)
