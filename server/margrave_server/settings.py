@@ -4,7 +4,7 @@ import re
 from argparse import Action, ArgumentParser
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -118,6 +118,7 @@ class EmbeddedSettings(EngineSettings):
 
     embedded: bool = Field(False, description="Run as a child of the SDK")
     socket: Path = Field(description="The Unix socket to listen on")
+    shutdown_seconds: ClassVar[float] = 0.5
 
 
 class NetworkSettings(BaseSettings):

@@ -20,8 +20,9 @@ M = TypeVar("M", bound=Message)
 
 REQUEST_ID_KEY = "x-request-id"
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
-# A cancelled stream looks like one that ended, until gRPC cancels its task a moment later.
-_CANCEL_LAG_SECONDS = 0.02
+# A cancelled stream looks like one that ended, until gRPC cancels its task a moment later. Waiting
+# gets its status right; the wait is brief where the end is most likely a true one.
+_CANCEL_LAG_SECONDS, _BRIEF_CANCEL_LAG_SECONDS = 0.02, 0.001
 
 current_call: "ContextVar[Call[Any] | None]" = ContextVar("call", default=None)
 
@@ -82,6 +83,7 @@ class Call(Generic[M]):
     async def __aiter__(self) -> AsyncIterator[M]:
         while (message := await self.read()) is not None:
             yield message
+        await asyncio.sleep(_BRIEF_CANCEL_LAG_SECONDS)
 
     async def write(self, message: Message) -> None:
         try:

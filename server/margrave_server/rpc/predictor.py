@@ -43,10 +43,9 @@ class Predictor:
         self._largest_reply = min(backend.limits.bytes, _LARGEST_REPLY_BYTES)
 
     async def find(self, call: Call[Any], reference: str, min_revision: int = 0) -> Served:
-        catalog = self._catalog
-        served = catalog.cached(reference, min_revision) or await catalog.resolve(
-            reference, min_revision
-        )
+        served = self._catalog.cached(reference, min_revision)
+        if served is None:
+            served = await self._catalog.resolve(reference, min_revision)
         call.model = f"{served.name}@{served.version}"
         return served
 
@@ -74,9 +73,8 @@ class Predictor:
         """A row of a few bytes can fill many prepared columns, or ask for a long answer."""
         model = question.served.model
         if not model.preparation.sparse:
-            self._limits.check(
-                "bytes", 8 * rows * model.preparation.width, "bytes of prepared rows"
-            )
+            prepared_bytes = 8 * rows * model.preparation.width
+            self._limits.check("bytes", prepared_bytes, "bytes of prepared rows")
         classes = model.info.classes
         row_bytes = 8 * len(classes) * question.wanted.value.bit_count()
         if question.spells_labels:

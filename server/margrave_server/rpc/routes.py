@@ -7,7 +7,6 @@ again for every call.
 import asyncio
 import logging
 import time
-import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -32,6 +31,7 @@ _log = logging.getLogger(__name__)
 
 # A caller whose deadline passes cancels the call, a little before the server's own clock runs out.
 _DEADLINE_SLACK_SECONDS = 0.05
+_SERVER_FAULTS = (StatusCode.INTERNAL, StatusCode.UNAVAILABLE, StatusCode.DATA_LOSS)
 
 
 @dataclass(frozen=True)
@@ -81,18 +81,19 @@ class Router:
                 return reply.SerializeToString() if isinstance(reply, Message) else reply
             except asyncio.CancelledError as error:
                 code, level = _why_cancelled(context), logging.INFO
-                _release_frames(error)
+                error.__traceback__ = None
                 raise
             except Exception as error:
                 code, problem, trailers = to_status(_for_caller(error, call))
-                level = logging.INFO
-                _release_frames(error)
+                level = logging.WARNING if code in _SERVER_FAULTS else logging.INFO
+                # The frames are in a cycle, which would hold an upload until some later collection.
+                error.__traceback__ = None
             finally:
                 seconds = time.perf_counter() - start
                 metrics.in_flight -= 1
                 tally.count(code, seconds)
                 if traces and span:
-                    traces.end(span, call, code)
+                    traces.end(span, call, code, is_fault=code in _SERVER_FAULTS)
                 if _log.isEnabledFor(level):
                     fields = {
                         "method": method.name,
@@ -103,9 +104,8 @@ class Router:
                         "error": problem,
                     }
                     _log.log(level, "call", extra={"fields": fields})
-            return await context.abort(
-                code, problem, (*trailers, (REQUEST_ID_KEY, call.request_id))
-            )
+            trailers += ((REQUEST_ID_KEY, call.request_id),)
+            return await context.abort(code, problem, trailers)
 
         # On the wire one request is a stream of one, and this way the call does its own reading.
         if method.server_streaming:
@@ -117,11 +117,6 @@ def _why_cancelled(context: grpc.aio.ServicerContext[bytes, bytes]) -> StatusCod
     remaining = context.time_remaining()
     timed_out = remaining is not None and remaining < _DEADLINE_SLACK_SECONDS
     return StatusCode.DEADLINE_EXCEEDED if timed_out else StatusCode.CANCELLED
-
-
-def _release_frames(error: BaseException) -> None:
-    """A failure's frames form cycles, which would hold its upload until some later collection."""
-    traceback.clear_frames(error.__traceback__)
 
 
 def _for_caller(error: Exception, call: Call[Any]) -> MargraveError:

@@ -36,13 +36,12 @@ _log = logging.getLogger(__name__)
 
 # How long a thread that decodes in Python can keep the event loop from the interpreter.
 _SWITCH_SECONDS = 0.0005
+# Freeing a block of this size makes glibc reuse smaller ones, and not map each of them afresh.
 _REUSED_BLOCK_BYTES = 8 * 2**20
-_EMBEDDED_GRACE_SECONDS = 0.5
 
 
 def run(settings: Settings) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
-    # glibc maps and faults in each large block afresh until it has seen a larger one freed.
     bytes(_REUSED_BLOCK_BYTES)
     if isinstance(settings, EmbeddedSettings):
         start_logging("error")
@@ -107,22 +106,14 @@ async def _running(
     lifecycle: Lifecycle,
 ) -> AsyncIterator[Backend]:
     """On the way out, jobs fail at once, and other calls have a while to finish."""
-    scheduler, tls = (
-        settings.dask_scheduler,
-        (settings.dask_ca, settings.dask_cert, settings.dask_key),
-    )
-    grace = (
-        settings.shutdown_seconds
-        if isinstance(settings, ServerSettings)
-        else _EMBEDDED_GRACE_SECONDS
-    )
+    dask_tls = settings.dask_ca, settings.dask_cert, settings.dask_key
     async with Backend.open(
         store=settings.store,
         limits=settings.limits,
         workers=settings.workers,
         cache_bytes=settings.cache_bytes,
         refresh_seconds=settings.refresh_seconds,
-        cluster=Cluster(scheduler, *tls) if scheduler else None,
+        cluster=Cluster(settings.dask_scheduler, *dask_tls) if settings.dask_scheduler else None,
         warm=isinstance(settings, ServerSettings),
     ) as backend:
         _add_gauges(metrics, backend, settings, lifecycle)
@@ -138,7 +129,7 @@ async def _running(
             _log.info("stopping")
         finally:
             backend.pool.stop()
-            await server.stop(grace)
+            await server.stop(settings.shutdown_seconds)
 
 
 def _add_gauges(metrics: Metrics, backend: Backend, settings: Settings, life: Lifecycle) -> None:
@@ -160,9 +151,8 @@ async def _preload(catalog: Catalog, references: Sequence[str], level: int) -> l
         try:
             await catalog.resolve(reference)
         except (NotFound, DamagedModel, Unavailable) as error:
-            _log.log(
-                level, "not ready", extra={"fields": {"model": reference, "error": str(error)}}
-            )
+            fields = {"model": reference, "error": str(error)}
+            _log.log(level, "not ready", extra={"fields": fields})
             missing.append(reference)
         except InvalidInput as error:
             raise InvalidInput(f"--preload: {error}") from None

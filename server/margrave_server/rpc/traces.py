@@ -13,12 +13,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from margrave_server.rpc.call import Call
 
-_SERVER_FAULTS = {
-    StatusCode.INTERNAL,
-    StatusCode.UNAVAILABLE,
-    StatusCode.DATA_LOSS,
-    StatusCode.DEADLINE_EXCEEDED,
-}
 # A collector that is down delays the server's exit by about this long.
 _EXPORT_SECONDS = 2
 
@@ -44,11 +38,11 @@ class Traces:
             {"rpc.system": "grpc", "rpc.service": service, "rpc.method": method.name},
         )
 
-    def end(self, span: trace.Span, call: Call[Any], code: StatusCode) -> None:
+    def end(self, span: trace.Span, call: Call[Any], code: StatusCode, *, is_fault: bool) -> None:
         span.set_attribute("rpc.grpc.status_code", code.value[0])
         span.set_attribute("margrave.request_id", call.request_id)
         if call.model:
             span.set_attribute("margrave.model", call.model)
-        if code in _SERVER_FAULTS:
+        if is_fault:
             span.set_status(trace.StatusCode.ERROR, code.name)
         span.end()

@@ -1,5 +1,4 @@
 import random
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -42,8 +41,8 @@ def test_any_bytes_pass_or_are_malformed():
     rng, refusals = random.Random(0), 0
     for _ in range(2000):
         data = bytes(rng.choices([0x12, 0x1A, 0x22, 0x09, 0x0B, 0xFF, 0x82, 0, 1, 2, 7], k=20))
-        refusals += 1
-        with suppress(Malformed):
+        try:
             check_expansion(data, pb.PredictRequest.DESCRIPTOR)
-            refusals -= 1
+        except Malformed:
+            refusals += 1
     assert 0 < refusals < 2000

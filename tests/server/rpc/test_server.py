@@ -61,7 +61,7 @@ def heavy_prediction(rows):
 def ageing(tmp_path_factory):
     """A server whose connections age at once. The last test here stops it."""
     store = tmp_path_factory.mktemp("store")
-    with running_server(store, "--connection-age-seconds", "0.2") as server:
+    with running_server(store, "--connection-age-seconds", "0.2", "--threads", "3") as server:
         yield server
 
 
@@ -118,6 +118,11 @@ def test_a_large_prediction_blocks_no_call_and_stops_when_its_caller_goes(ageing
     assert minutes_long.cancel()
     eventually(lambda: is_idle(ageing), seconds=15)
     assert ageing.metric("margrave_calls_total", method="Predict", code="CANCELLED") == 1
+
+
+def test_workers_inherit_the_thread_counts(ageing, ageing_channel):
+    variables = psutil.Process(ageing.process.pid).children()[0].environ()
+    assert (variables["MARGRAVE_THREADS"], variables["OPENBLAS_NUM_THREADS"]) == ("3", "1")
 
 
 def test_a_fit_stops_when_its_caller_goes(ageing, ageing_channel):
