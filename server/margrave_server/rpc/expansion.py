@@ -23,16 +23,17 @@ def check_expansion(data: bytes, descriptor: Any) -> None:
     """`descriptor` is that of the message's type."""
     memory, at, end, nested = 0, 0, len(data), _nested_types(descriptor)
     outer: list[tuple[int, dict[int, Any]]] = []
-    while at < len(data):
-        while at >= end:
-            end, nested = outer.pop()
+    while at < end or outer:
+        if at >= end:
+            at, (end, nested) = end, outer.pop()
+            continue
         tag, at = _varint(data, at)
         memory += _FIELD_BYTES
         if (form := tag & 7) == _DELIMITED:
             length, at = _varint(data, at)
             if inner := nested.get(tag >> 3):
                 outer.append((end, nested))
-                end, nested = at + length, _nested_types(inner)
+                end, nested = min(at + length, end), _nested_types(inner)
                 memory += _NESTED_BYTES
             else:
                 at += length
