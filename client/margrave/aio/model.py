@@ -15,6 +15,7 @@ from margrave.calls.questions import Outputs, Question
 from margrave.calls.uploads import upload
 from margrave.errors import InvalidInput
 from margrave.inputs.containers import is_large, read_grid
+from margrave.inputs.grid import Grid
 from margrave.inputs.labelled import read_labelled
 from margrave.inputs.tables import Table, table_of
 from margrave.prediction import Prediction, class_array
@@ -184,9 +185,10 @@ class BaseModel:
         self, X: Any, outputs: Outputs, progress: ProgressOption, timeout: float | None
     ) -> Prediction:
         connection, question = self._connection, self._question(outputs)
-        request = None if progress else question.encode_small_array(X)
+        grid = await self._grid(X)
+        request = None if progress else question.encode_small(grid)
         if request is None:
-            table = await self._table(X)
+            table = await self._table(grid)
             request = None if progress else question.encode_whole(table)
         if request is None:
             answer = await predict_table(connection, question, table, progress, timeout)
@@ -197,22 +199,26 @@ class BaseModel:
         return answer
 
     def _question(self, outputs: Outputs) -> Question:
-        info, revision = self._last_info, self._connection.revisions.get(self.name, 0)
-        return Question(self.reference, revision, outputs, info.columns, len(info.classes))
+        revision = self._connection.revisions.get(self.name, 0)
+        return Question(self.reference, revision, outputs, len(self._last_info.classes))
 
-    async def _table(self, X: Any) -> Table:
-        def read() -> Table:
-            return table_of(read_grid(X, self._last_info.columns), model=self._last_info)
+    async def _grid(self, X: Any) -> Grid:
+        if is_large(X):
+            return await self._connection.offload(lambda: read_grid(X, self._last_info.columns))
+        return read_grid(X, self._last_info.columns)
 
-        return await self._connection.offload(read) if is_large(X) else read()
+    async def _table(self, grid: Grid) -> Table:
+        if isinstance(grid.cells, list) and grid.cells and is_large(grid.cells[0]):
+            return await self._connection.offload(lambda: table_of(grid, model=self._last_info))
+        return table_of(grid, model=self._last_info)
 
     async def _tables(self, batches: Batches) -> AsyncGenerator[Table]:
         if isinstance(batches, Iterable):
             for batch in batches:
-                yield await self._table(batch)
+                yield await self._table(await self._grid(batch))
         else:
             async for batch in batches:
-                yield await self._table(batch)
+                yield await self._table(await self._grid(batch))
 
 
 class Model(BaseModel):

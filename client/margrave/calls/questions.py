@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.inputs.containers import read_grid
+from margrave.inputs.grid import Grid
 from margrave.inputs.tables import LARGEST_PIECE_BYTES, PIECE_BYTES, Table, table_of
 from margrave.prediction import Prediction, class_array
 from margrave.v1 import classifier_pb2 as pb
@@ -29,12 +29,11 @@ _SHORT_REPLY_BYTES = 512
 
 
 class Question(NamedTuple):
-    """What to ask of which model. `width` and `class_count` are as last seen, and only hints."""
+    """What to ask of which model. `class_count` is as last seen, and only sizes the pieces."""
 
     reference: str
     min_revision: int
     outputs: Outputs
-    width: int
     class_count: int
 
     @property
@@ -58,12 +57,13 @@ class Question(NamedTuple):
             return None
         return join(self.encode(table, whole, 0, is_first=True))
 
-    def encode_small_array(self, X: Any) -> bytes | None:
+    def encode_small(self, grid: Grid) -> bytes | None:
         """A short cut for a request path, where all that changes between calls is the cells."""
-        if type(X) is not np.ndarray or not 0 < X.nbytes <= _SMALL_ARRAY_BYTES:
+        cells = grid.cells
+        if not isinstance(cells, np.ndarray) or not 0 < cells.nbytes <= _SMALL_ARRAY_BYTES:
             return None
-        start = _before_cells(self, X.dtype, X.shape)
-        return start and start + X.tobytes()
+        start = _before_cells(self, cells.dtype, cells.shape, tuple(grid.names))
+        return start and start + cells.tobytes()
 
     def read(self, reply: pb.PredictResponse) -> Prediction:
         outputs: dict[str, Any] = {}
@@ -90,11 +90,13 @@ def _decode_short(question: Question, reply: bytes) -> Prediction:
     return question.read(pb.PredictResponse.FromString(reply))
 
 
-@lru_cache(1024)
-def _before_cells(question: Question, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
-    """The request for any such array, up to its cells, which come last."""
+@lru_cache(256)
+def _before_cells(
+    question: Question, dtype: np.dtype[Any], shape: tuple[int, ...], names: tuple[str, ...]
+) -> bytes | None:
+    """The request for any such matrix, up to its cells, which come last."""
     if dtype not in DTYPES.values():
         return None
     blank = np.zeros(shape, dtype)
-    request = question.encode_whole(table_of(read_grid(blank, question.width)))
+    request = question.encode_whole(table_of(Grid(blank, list(names))))
     return request and request[: -blank.nbytes]

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -205,9 +206,16 @@ def test_a_stream_that_falls_silent_times_out(connect, scripted):
 def test_ctrl_c_cancels_on_the_server(scripted, method):
     scripted.script[method] = [STALL]
     main = threading.get_ident()
+
+    def interrupt():
+        scripted.stalled.wait()
+        # grpcio misses an interrupt in the instant between sending a unary call and waiting for it.
+        time.sleep(0.2)
+        signal.pthread_kill(main, signal.SIGINT)
+
     with mg.connect(scripted.address) as client, ThreadPoolExecutor() as threads:
         model = client.model("m")
-        threads.submit(lambda: scripted.stalled.wait() and signal.pthread_kill(main, signal.SIGINT))
+        threads.submit(interrupt)
         with pytest.raises(KeyboardInterrupt):
             LONG_CALLS[method](client, model)
         assert scripted.caller_left.wait(5)
