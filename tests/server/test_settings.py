@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
@@ -26,6 +27,12 @@ def test_the_defaults_are_loopback_and_the_services_limits():
 def test_every_limit_has_a_flag():
     flags = [f"--max-{field.name.replace('_', '-')}=7" for field in fields(Limits)]
     assert read_settings(flags).limits == Limits(*[7] * len(flags))
+
+
+def test_the_manual_has_every_flag():
+    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    flags = [f"`--{name.replace('_', '-')}`" for name in ServerSettings.model_fields]
+    assert [flag for flag in flags if flag not in manual] == []
 
 
 def test_a_flag_wins_over_its_variable(monkeypatch):

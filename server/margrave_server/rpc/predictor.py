@@ -16,9 +16,11 @@ from margrave_server.service.model_cache import Served
 OUTPUT_NAMES = {output: str(output.name).lower() for output in Output}
 
 # Multiply-adds that take about a millisecond. Handing work to a thread costs a fifth of that.
-_SMALL_COST = 10_000_000
+_SMALL_COST = 40_000_000
 # What a row costs to prepare and to answer, however simple the model.
-_ROW_COST = 500
+_ROW_COST = 5_000
+# Kernel sums fill a whole vector register with rows, so fewer than this cost no less.
+_LEAST_ROWS = 32
 # Half of what protobuf can hold, since a reply's size is only estimated.
 _LARGEST_REPLY_BYTES = 2**30
 
@@ -56,7 +58,7 @@ class Predictor:
         else:
             table = question.read()
             row_cost = question.served.model.classifier.cost_per_row + _ROW_COST
-            if table.shape[0] * row_cost > _SMALL_COST:
+            if max(table.shape[0], _LEAST_ROWS) * row_cost > _SMALL_COST:
                 prediction, reply = await offload(self._answer, question, table)
             else:
                 prediction, reply = self._answer(question, table)
