@@ -2,13 +2,15 @@
 
 import re
 import sys
+import threading
 import zlib
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +35,8 @@ def compiled(
     *signatures: Sequence[Any], serving: bool = False, exact: bool = False, allocates: bool = False
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Compile a loop on first use, for these argument types and no others. It releases the GIL.
+
+    Another compiled loop may call it with the last of the signatures.
 
     Args:
         serving: Predictions need it.
@@ -63,37 +67,51 @@ def compile_all(*, serving_only: bool) -> None:
     """Compile, or load from the cache, every loop that has been imported."""
     for loop, serving in _loops:
         if serving or not serving_only:
-            _ = loop.dispatcher
+            loop.load(loop.signatures)
 
 
 class _Loop:
-    """Compiled when Python first calls it, or when a loop that calls it is compiled."""
+    """Each signature is compiled when it is first needed, which shortens a first run."""
 
     def __init__(self, function: Any, signatures: Sequence[Sequence[Any]], **options: Any) -> None:
-        self._function, self._options = function, options
-        self._signatures = [tuple(signature) for signature in signatures]
+        self.signatures = [tuple(signature) for signature in signatures]
+        self._function, self._options = function, {"error_model": "numpy", **options}
+        self._dispatcher: Any = None
+        self._loading = threading.Lock()
 
-    @cached_property
-    def dispatcher(self) -> Any:
-        # Numba's cache goes by the name, and by itself misses a change to a piece in another file.
-        function = self._function
-        function.__qualname__ = f"{function.__name__}_{_fingerprint(function.__module__):x}"
-        options = {"nogil": True, "error_model": "numpy", **self._options}
+    def __call__(self, *arguments: Any) -> Any:
         try:
-            jit = numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # No cache folder is writable.
-            jit = numba.njit(**options)(function)
-        for signature in self._signatures:
-            jit.compile(signature)
-        jit.disable_compile()
-        return jit
+            return self._dispatcher(*arguments)
+        except TypeError:
+            given = [numba.typeof(argument) for argument in arguments]
+        converts = cpu_target.typing_context.can_convert
+        fitting = [wanted for wanted in self.signatures if all(map(converts, given, wanted))]
+        self.load(fitting or self.signatures)
+        return self._dispatcher(*arguments)
+
+    def load(self, signatures: Sequence[tuple[Any, ...]]) -> None:
+        """The dispatcher is replaced whole, since other threads may be calling the old one."""
+        with self._loading:
+            loaded = self._dispatcher.signatures if self._dispatcher else []
+            if not (missing := [one for one in signatures if one not in loaded]):
+                return
+            # Numba's cache goes by name, and by itself misses a change to a piece in another file.
+            function = self._function
+            function.__qualname__ = f"{function.__name__}_{_fingerprint(function.__module__):x}"
+            try:
+                dispatcher = numba.njit(cache=True, nogil=True, **self._options)(function)
+            except RuntimeError:  # No cache folder is writable.
+                dispatcher = numba.njit(nogil=True, **self._options)(function)
+            for signature in loaded + missing:
+                dispatcher.compile(signature)
+            dispatcher.disable_compile()
+            self._dispatcher = dispatcher
 
     @property
     def _numba_type_(self) -> Any:
-        return numba.typeof(self.dispatcher)
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.dispatcher(*arguments)
+        """What numba sees when another compiled loop calls this one."""
+        self.load(self.signatures[-1:])
+        return numba.typeof(self._dispatcher)
 
 
 @cache

@@ -18,6 +18,8 @@ from margrave_server.learn.kernels.walks import Terms, sum_at_rows, sum_values
 _BLOCK_SIZE = 1 << 19
 # So few queries fill one float64 vector, and float32 would be no faster.
 _FEW = lane_count(np.float64)
+# In multiply-adds: less work is done before float32's conversions and checks would be.
+_LEAST_SINGLE_WORK = 1 << 21
 # Decisions have a scale of 1, so the sums' error bounds add up to about the share of rows that
 # must be done again. Past this, float32 saves nothing.
 _MOST_DOUBT = 0.5
@@ -79,10 +81,12 @@ class Sums:
 
     def with_exact_signs(self, queries: Rows) -> Floats:
         """In float32 for each query whose signs that is proven to get right, else in float64."""
-        if queries.shape[0] <= _FEW or self._shortcut is None:
+        count, tiling = queries.shape[0], self._tiling
+        work = count * len(tiling.everyone) * tiling.cost_per_value
+        if count <= _FEW or work < _LEAST_SINGLE_WORK or self._shortcut is None:
             return self.exact(queries)
         single = partial(self._single_block, self._shortcut)
-        sums = sums_by_block(self._tiling, queries, len(self._biases), single)
+        sums = sums_by_block(tiling, queries, len(self._biases), single)
         # Gathered from all the blocks, the doubtful rows fill whole vectors.
         if len(doubtful := np.flatnonzero(np.isnan(sums[:, 0]))):
             sums[doubtful] = self.exact(queries[doubtful])

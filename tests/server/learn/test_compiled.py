@@ -1,0 +1,56 @@
+import importlib
+import sys
+
+import numpy as np
+import pytest
+
+from margrave_server.learn import compiled
+
+LOOP = """
+from numba import float32, float64
+
+from margrave_server.learn.compiled import compiled, reads
+from margrave_server_piece import step
+
+
+@compiled([reads(float32)], [reads(float64)])
+def first_stepped(values):
+    return step(values[0])
+"""
+PIECE = """
+from margrave_server.learn.compiled import inlined
+
+
+@inlined
+def step(value):
+    return value + {}
+"""
+
+
+@pytest.fixture
+def loop_with_step(tmp_path, monkeypatch):
+    """Imports the loop afresh, as a new process would after an edit to its piece."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(compiled, "_loops", [])
+    (tmp_path / "stepping_loop.py").write_text(LOOP)
+
+    def load(step):
+        (tmp_path / "margrave_server_piece.py").write_text(PIECE.format(step))
+        compiled._fingerprint.cache_clear()
+        for name in "stepping_loop", "margrave_server_piece":
+            sys.modules.pop(name, None)
+        return importlib.import_module("stepping_loop").first_stepped
+
+    return load
+
+
+def test_a_loop_takes_its_signatures_and_no_others(loop_with_step):
+    loop = loop_with_step(1)
+    assert [loop(np.ones(1, dtype)) for dtype in (np.float64, np.float32, np.float64)] == [2, 2, 2]
+    with pytest.raises(TypeError, match="No matching definition"):
+        loop(np.ones(1, np.int64))
+
+
+def test_the_cache_notices_an_edit_to_a_piece_in_another_file(loop_with_step):
+    assert loop_with_step(1)(np.ones(1)) == 2
+    assert loop_with_step(10)(np.ones(1)) == 11
