@@ -118,8 +118,6 @@ async def point_scores(
 async def sweep(
     backend: Backend, request: SweepRequest[str]
 ) -> AsyncGenerator[Progress | SweepStep | SweepSummary]:
-    backend.limits.check("sigmas", len(request.sigmas), "values of sigma")
-    backend.limits.check("search_size", len(request.planes), "hyperplanes")
     planes: Any = tuple([await _load_plane(backend, plane) for plane in request.planes])
     loaded = replace(request, planes=planes)
     async with _run(backend, "sweep:sweep", request.data, loaded) as events:

@@ -12,7 +12,7 @@ class Limits:
     bytes: int = 4 * 2**30
     message_bytes: int = 64 * 2**20
     rows: int = 50_000_000
-    columns: int = 5_000_000
+    columns: int = 2**21
     classes: int = 1000
     sigmas: int = 1000
     search_size: int = 1000

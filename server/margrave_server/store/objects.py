@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 
 from obstore.exceptions import AlreadyExistsError, BaseError
@@ -79,12 +80,23 @@ def _create_file(root: Path, key: str, data: bytes) -> None:
         staged.flush()
         os.fsync(staged.fileno())
         os.link(staged.name, path)
-    for folder in path.relative_to(root.parent).parents:
-        descriptor = os.open(root.parent / folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    _flush(path.parent)
+    for folder in Path(key).parents:
+        _flush_name(root / folder)
+
+
+@lru_cache(4096)
+def _flush_name(folder: Path) -> None:
+    """A folder's own name needs flushing only once, and each flush waits for the disk."""
+    _flush(folder.parent)
+
+
+def _flush(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

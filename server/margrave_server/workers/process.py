@@ -1,5 +1,6 @@
 """The inside of a worker process: it runs one job at a time, and ends with its server."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -9,6 +10,7 @@ import socket
 import sys
 import threading
 import traceback
+import warnings
 from contextlib import closing, suppress
 
 from margrave.errors import LimitExceeded, MargraveError
@@ -28,8 +30,14 @@ def main(descriptor: int) -> None:
     setup: Setup = channel.receive()
     inbox = _Inbox()
     threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()
+    # The server's log is JSON, and each job checks its own results for overflow.
+    warnings.simplefilter("ignore")
+    # Imports make many objects and no garbage.
+    gc.disable()
     for module in setup.modules:
         importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
     if setup.warm:
         threading.Thread(target=lambda: compile_all(serving_only=False), daemon=True).start()
     while True:
