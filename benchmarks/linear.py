@@ -28,7 +28,8 @@ SPARSE = ["a9a", "w8a", "sms_spam"]
 def fit_both(client: mg.Client, X: Any, y: Any, C: float, peer_C: float) -> tuple[Any, ...]:
     spec = mg.MaxMargin(kernel="linear", C=C, scale=False)
     ours, model = timed(lambda: client.fit("linear", X, y, spec), repeats=5)
-    theirs, peer = timed(lambda: LinearSVC(loss="hinge", C=peer_C, random_state=0).fit(X, y))
+    peer = LinearSVC(loss="hinge", C=peer_C, random_state=0)
+    theirs, _ = timed(lambda: peer.fit(X, y), budget=1.0)
     return ours, model, theirs, peer
 
 

@@ -13,6 +13,8 @@ from margrave_server.learn.max_margin.linear_solver.screening import shallowest,
 _MOST_ROUNDS = 60
 _WIDEST_INTERIOR = 1000
 _THINNING = 8
+# A sample is solved only until the hinge's corner is about as narrow as the sampling error.
+_ROUGH = 0.7
 # A hard margin is polished this far, so that mirror-image rows cancel in a boundary score.
 _POLISHED = 1e-14
 
@@ -64,7 +66,7 @@ class BinarySolver:
         for _ in range(_MOST_ROUNDS):
             penalty = newton.penalty
             point = newton.improve()
-            if point.violation < 0.7:
+            if point.violation < _ROUGH or newton.stalled:
                 break
         # Each row gets the multiplier that a sampled row with its slack would have, thinned.
         free = point.multipliers[(point.multipliers > 0) & (point.multipliers < sample.bounds)]
@@ -90,7 +92,7 @@ class BinarySolver:
     def _newton(self, problem: Problem, point: Point, penalty: float | None = None) -> Point:
         newton, best = Newton(problem, point, penalty), None
         for _ in range(_MOST_ROUNDS):
-            if best and not point.violation < best.violation:
+            if newton.stalled or (best and not point.violation < best.violation):
                 break
             if point.meets(self._tol):
                 best = point

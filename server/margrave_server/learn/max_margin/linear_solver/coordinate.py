@@ -11,10 +11,12 @@ from margrave_server.learn.work import checkpoint
 
 _PASSES_PER_ROUND = 6
 _RESTLESS = 0.1
+# The share of the budget within which the violation must halve.
+_PATIENCE = 0.25
 
 
 def descend(problem: Problem, tol: float) -> tuple[Point, int]:
-    """Sweep until the problem is solved, or Newton's method would have been cheaper.
+    """Sweep until the problem is solved, progress stops, or Newton would have been cheaper.
 
     Also counts the rounds. Costs are in multiply-adds on sparse rows.
     """
@@ -22,6 +24,7 @@ def descend(problem: Problem, tol: float) -> tuple[Point, int]:
     per_row = problem.width / 4 if isinstance(rows, np.ndarray) else rows.nnz / count + 10
     plane, multipliers = np.zeros(problem.width), np.zeros(count)
     active, rounds, visits = np.arange(count), 0, _PASSES_PER_ROUND * count
+    mark, marked = np.inf, 0
     while True:
         checkpoint()
         _sweep(
@@ -32,8 +35,11 @@ def descend(problem: Problem, tol: float) -> tuple[Point, int]:
         point = assess(problem, plane, multipliers)
         free = int(np.count_nonzero(point.depths[multipliers > 0] <= 0))
         size = min(free, problem.width)
-        newton = min(1e6 + 60 * size**2 + size**3 / 6, 1e4 * free * per_row)
-        if point.meets(tol) or not rounds * (visits + count) * per_row + 1e5 * rounds < newton:
+        newton = min(1e6 + 60 * size**2 + size**3 / 3, 1e4 * free * per_row)
+        budget = newton / ((visits + count) * per_row + 1e5)
+        if point.violation < mark / 2:
+            mark, marked = point.violation, rounds
+        if point.meets(tol) or rounds > min(budget, marked + 2 + _PATIENCE * budget):
             return point, rounds
         active = np.flatnonzero(point.depths <= point.violation)
 

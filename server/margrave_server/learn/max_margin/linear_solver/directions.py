@@ -12,12 +12,7 @@ from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.max_margin.linear_solver.frame import BIAS_CELL
 from margrave_server.learn.max_margin.linear_solver.hessian import FLAT, JITTER
-from margrave_server.learn.max_margin.linear_solver.packed import (
-    PACKED,
-    Packed,
-    add_row,
-    dot,
-)
+from margrave_server.learn.max_margin.linear_solver.packed import PACKED, Packed, add_row, dot
 from margrave_server.learn.max_margin.linear_solver.problem import Problem
 from margrave_server.learn.work import checkpoint
 

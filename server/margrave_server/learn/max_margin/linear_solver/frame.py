@@ -56,8 +56,9 @@ class Frame:
         return cls(framed, columns, centre, scale)._without_empty_columns()
 
     def take(self, chosen: Indices) -> "Frame":
-        taken = replace(self, rows=self.rows[chosen])
-        return taken if isinstance(self.rows, np.ndarray) else taken._without_empty_columns()
+        if isinstance(self.rows, np.ndarray):
+            return replace(self, rows=self.rows.take(chosen, axis=0))
+        return replace(self, rows=self.rows[chosen])._without_empty_columns()
 
     def normal(self, plane: Floats) -> Floats:
         """The input's w for a plane in this frame."""

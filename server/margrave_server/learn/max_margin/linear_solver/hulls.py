@@ -11,6 +11,7 @@ from margrave_server.learn.max_margin.linear_solver.problem import Problem
 # Hulls that are this close in every column, relative to the rows' sizes, meet up to rounding.
 _TOUCHING = 1e-12
 _MOST_CELLS = 2**20
+_LEAST_ROWS = 16
 
 
 class HullsMeet(Exception):
@@ -23,26 +24,36 @@ class HullsMeet(Exception):
 def check_hulls(problem: Problem, weights: Floats) -> None:
     """Raise `HullsMeet` if the rows of positive weight are found to overlap.
 
-    Non-negative least squares on the heaviest rows finds a combination of at most d + 2. Failing
+    Non-negative least squares on a sample of them finds a combination of at most d + 2. Failing
     that, the weights themselves may be a combination.
     """
-    heaviest = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-    while (cells := _used_columns(problem.rows[heaviest])).shape[1] * len(heaviest) > _MOST_CELLS:
-        heaviest = heaviest[: 3 * len(heaviest) // 4]
-    signed = (cells if isinstance(cells, np.ndarray) else cells.toarray()).T
-    system = np.vstack(
-        [signed / _sizes(cells)[:, None] * problem.signs[heaviest], np.ones(len(heaviest))]
-    )
-    shares = np.zeros(len(problem))
-    with suppress(RuntimeError):
-        shares[heaviest] = nnls(system, np.append(np.zeros(len(signed)), 1.0))[0]
-    for combination in (shares, weights):
+    for combination in (_nearest_combination(problem, weights), weights):
         used = np.flatnonzero(combination > 0.1 * _TOUCHING * combination.max())
         if len(used):
             rows = problem.rows[used]
             apart = (combination * problem.signs)[used] @ rows / combination.sum()
             if (abs(apart) <= _TOUCHING * _sizes(rows)).all():
                 raise HullsMeet(used)
+
+
+def _nearest_combination(problem: Problem, weights: Floats) -> Floats:
+    """Shares λ ≥ 0 that come nearest to Σ λ y x = 0 and Σ λ = 1."""
+    ranked = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    tried = ranked
+    cells = _used_columns(problem.rows[tried])
+    while len(tried) > _LEAST_ROWS and len(tried) * cells.shape[1] > _MOST_CELLS:
+        # The heaviest rows are the likeliest, but alone they are often separable the other way.
+        top = ranked[: len(tried) // 4]
+        rest = np.linspace(len(top), len(ranked) - 1, len(tried) // 2).astype(np.int64)
+        tried = np.append(top, ranked[rest])
+        cells = _used_columns(problem.rows[tried])
+    dense = cells if isinstance(cells, np.ndarray) else cells.toarray()
+    signed = dense / _sizes(dense) * problem.signs[tried, None]
+    system = np.vstack([signed.T, np.ones(len(tried))])
+    shares = np.zeros(len(problem))
+    with suppress(RuntimeError):
+        shares[tried] = nnls(system, np.append(np.zeros(len(system) - 1), 1.0))[0]
+    return shares
 
 
 def _used_columns(rows: Rows) -> Rows:

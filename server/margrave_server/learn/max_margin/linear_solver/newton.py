@@ -16,6 +16,7 @@ from margrave_server.learn.max_margin.linear_solver.steps import take_steps
 from margrave_server.learn.work import checkpoint
 
 _MOST_STEPS = 100
+_MOST_UNFINISHED = 12
 _FIRST_PENALTY = 30.0
 _GROWTH = 5.0
 _LEAST_NEAR = 200
@@ -33,8 +34,13 @@ class Newton:
         corner = min(max(point.violation, 1e-3), 1.0)
         self.penalty = penalty or min(_FIRST_PENALTY, 0.9 * float(problem.bounds.mean()) / corner)
         self._least_near = len(problem) // 3 if penalty else 0
+        self._unfinished = 0
         self._directions = Directions(problem)
         self._hessian = empty_hessian(problem.width if problem.width <= _LARGEST_FACTOR else 0)
+
+    @property
+    def stalled(self) -> bool:
+        return self._unfinished >= _MOST_UNFINISHED
 
     def improve(self) -> Point:
         """One round. The penalty rises only after a round that finished on the right rows."""
@@ -48,6 +54,7 @@ class Newton:
             self._least_near = 3 * len(near) // 2
         elif steps == _MOST_STEPS:
             self._least_near = len(near)
+            self._unfinished += 1
         else:
             self._least_near = len(near) // 8
             raised = self.penalty * (_GROWTH if steps > 3 else _GROWTH**2)
@@ -65,12 +72,8 @@ class Newton:
 
     def _minimise(self, near: Indices) -> tuple[Point, int]:
         """Minimise with only the `near` rows' multipliers moving, and count the steps."""
-        problem, point, penalty, width = (
-            self._problem,
-            self._point,
-            self.penalty,
-            self._problem.width,
-        )
+        problem, point, penalty = self._problem, self._point, self.penalty
+        width = problem.width
         anchors = point.multipliers[near]
         plane, gradient, direction = point.plane.copy(), point.residual.copy(), np.zeros(width)
         moved = anchors.copy()
@@ -83,6 +86,8 @@ class Newton:
             moved,
             np.empty(len(near)),
         )
+        # Directions come by rows below one count of free rows, by columns from another, and from
+        # iteration in between.
         by_rows = 0
         if problem.wide and penalty * problem.norms.max() < _STIFFEST_BY_ROWS:
             by_rows = min(int(0.7 * width), _LARGEST_FACTOR)
