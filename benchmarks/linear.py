@@ -27,9 +27,9 @@ SPARSE = ["a9a", "w8a", "sms_spam"]
 
 def fit_both(client: mg.Client, X: Any, y: Any, C: float, peer_C: float) -> tuple[Any, ...]:
     spec = mg.MaxMargin(kernel="linear", C=C, scale=False)
-    ours, model = timed(lambda: client.fit("linear", X, y, spec), repeats=5)
+    ours, model = timed(lambda: client.fit("linear", X, y, spec), budget=4.0)
     peer = LinearSVC(loss="hinge", C=peer_C, random_state=0)
-    theirs, _ = timed(lambda: peer.fit(X, y), budget=1.0)
+    theirs, _ = timed(lambda: peer.fit(X, y), budget=4.0)
     return ours, model, theirs, peer
 
 

@@ -17,12 +17,14 @@ from scipy.special import log_ndtr
 
 from margrave_server.learn.arrays import Floats, Rows
 from margrave_server.learn.max_margin.linear_solver.binary import BinarySolver
+from margrave_server.learn.max_margin.linear_solver.coordinate import descend
 from margrave_server.learn.max_margin.linear_solver.problem import Problem
 from margrave_server.learn.work import checkpoint
 
 # The start's Σ C σ². As σ falls below the margin, it becomes the max-margin plane.
 _START_PRICE = 1000.0
 _START_TOL = 1e-5
+_ROUGH_ROUNDS = 8
 # Below this share of the margin, a smaller σ turns the plane by less than rounding does.
 _SHARPEST = 1e-5
 _MOST_RESTARTS = 200
@@ -83,15 +85,23 @@ class ParzenError:
         return Descent(_unit(start + stretch(run.x)), float(run.fun), slope, run.nit, bool(settled))
 
     def _starts(self) -> list[Floats]:
-        """The soft-margin plane, and the plane midway between the classes' means."""
-        bounds = self._shares * (_START_PRICE / self._sigma**2)
-        soft = BinarySolver(_START_TOL).solve(Problem(self._rows, self._signs, bounds)).plane
+        """The plane midway between the classes' means, and the soft-margin plane."""
         first, second = class_means(self._rows, self._signs, self._shares)
         midway = second - first
         if not midway[:-1].any():
             midway[0] = 1.0
         midway[-1] -= midway @ (first + second) / (2 * first[-1])
-        return [_unit(start) for start in (midway, soft) if 0 < start[:-1] @ start[:-1] < np.inf]
+        starts = midway, self._soft_margin_plane()
+        return [_unit(start) for start in starts if 0 < start[:-1] @ start[:-1] < np.inf]
+
+    def _soft_margin_plane(self) -> Floats:
+        """With many rows and columns a rough one will do, unless the rows prove separable."""
+        problem = Problem(self._rows, self._signs, self._shares * (_START_PRICE / self._sigma**2))
+        if min(len(problem), problem.width) > _WIDEST_FACTOR:
+            rough, _ = descend(problem, _START_TOL, _ROUGH_ROUNDS)
+            if rough.slacks.max() >= 1 or rough.meets(_START_TOL):
+                return rough.plane
+        return BinarySolver(_START_TOL).solve(problem).plane
 
     def _evaluate(self, plane: Floats) -> tuple[float, Floats, Floats]:
         """log E, its gradient, and q_j max(|t_j|, 1) for each row, where q = −∂ log E / ∂t."""

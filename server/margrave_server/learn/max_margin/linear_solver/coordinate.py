@@ -15,7 +15,7 @@ _RESTLESS = 0.1
 _PATIENCE = 0.25
 
 
-def descend(problem: Problem, tol: float) -> tuple[Point, int]:
+def descend(problem: Problem, tol: float, most_rounds: float = np.inf) -> tuple[Point, int]:
     """Sweep until the problem is solved, progress stops, or Newton would have been cheaper.
 
     Also counts the rounds. Costs are in multiply-adds on sparse rows.
@@ -39,7 +39,7 @@ def descend(problem: Problem, tol: float) -> tuple[Point, int]:
         budget = newton / ((visits + count) * per_row + 1e5)
         if point.violation < mark / 2:
             mark, marked = point.violation, rounds
-        if point.meets(tol) or rounds > min(budget, marked + 2 + _PATIENCE * budget):
+        if point.meets(tol) or rounds >= min(budget, marked + 3 + _PATIENCE * budget, most_rounds):
             return point, rounds
         active = np.flatnonzero(point.depths <= point.violation)
 
