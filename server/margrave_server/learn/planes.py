@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import float64
 
+from margrave.errors import InvalidInput
 from margrave_server.learn.arrays import Floats, Rows, require_array
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.contract import Examples
@@ -47,8 +48,20 @@ class Planes:
 
     def pair_decisions(self, rows: Rows, exact: bool = False) -> Floats:
         """(n, pairs), always `exact`: without BLAS, rounding does not depend on the batch."""
-        if not isinstance(rows, np.ndarray):
-            return np.asarray(rows @ self.normals + self.biases)
+        if isinstance(rows, np.ndarray):
+            decisions = self._dense_decisions(rows)
+        else:
+            decisions = rows @ self.normals + self.biases
+        if not np.isfinite(decisions).all():
+            faulty = np.flatnonzero(~np.isfinite(decisions).all(axis=1))
+            raise InvalidInput(
+                f"The decision overflows on row {faulty[0]}, whose values are far larger than the "
+                "training rows'. Check the row's units.",
+                rows=faulty[:10],
+            )
+        return decisions
+
+    def _dense_decisions(self, rows: Floats) -> Floats:
         decisions = np.empty((len(rows), len(self.biases)))
         step = _MULTIPLIES_PER_TASK // max(self.cost_per_row, 1) + 1
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from margrave.errors import InvalidInput
 from margrave_server.learn.planes import Planes
 
 
@@ -33,6 +34,14 @@ def test_decisions_do_not_depend_on_the_batch(width, pairs):
 def test_inconsistent_planes_are_refused(normals, biases):
     with pytest.raises(ValueError, match=r"normals|biases"):
         Planes(normals, biases)
+
+
+@pytest.mark.parametrize("container", [np.array, csr_array])
+def test_a_decision_that_overflows_is_refused(container):
+    planes = Planes(np.array([[10.0], [-10.0]]), np.zeros(1))
+    with pytest.raises(InvalidInput, match="row 1") as caught:
+        planes.pair_decisions(container([[1.0, 2.0], [1e308, 1e308]]))
+    assert caught.value.rows == (1,)
 
 
 def test_serving_loads_no_solver():

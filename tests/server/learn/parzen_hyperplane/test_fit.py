@@ -43,6 +43,14 @@ def test_it_tends_to_the_max_margin_plane(load):
     assert results[-1].solver.margin == pytest.approx(margin, rel=1e-6)
 
 
+def test_many_wide_rows_tend_to_it_too():
+    X = random_array((450, 3000), density=0.01, format="csr", rng=np.random.default_rng(0))
+    y = np.arange(450) % 2
+    hard = solve(X, y, np.inf)
+    margin = hard.norm_squared**-0.5
+    assert np.linalg.norm(plane(X, y, margin / 1000)[:-1] - hard.plane * margin) < 1e-4
+
+
 @pytest.mark.parametrize("sigma", [0.3, 1.0])
 def test_no_plane_on_a_grid_has_less_error(sigma):
     X, y = noisy(0, 150, 2, noise=0.5)

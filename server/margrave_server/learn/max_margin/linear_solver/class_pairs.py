@@ -26,7 +26,6 @@ class Pair:
     """Two classes' rows. `number` is the pair's place, and `members` are rising positions."""
 
     number: int
-    labels: tuple[int, int]
     classes: tuple[Label, Label]
     members: Indices
     signs: Floats
@@ -48,7 +47,7 @@ class _ClassPairs:
         signs = 2.0 * (self.labels[members] == labels[1]) - 1.0
         frame = self.frame if len(self.classes) == 2 else self.frame.take(members)
         classes = self.classes[labels[0]], self.classes[labels[1]]
-        return Pair(number, labels, classes, members, signs, frame)
+        return Pair(number, classes, members, signs, frame)
 
 
 def map_pairs(function: Callable[[S, Pair], R], shared: S, examples: Examples) -> list[R]:
