@@ -54,8 +54,7 @@ def map_pairs(function: Callable[[S, Pair], R], shared: S, examples: Examples) -
     """`function(shared, pair)` for each pair in turn, under the rules of `spread`."""
     labels = range(len(examples.classes))
     members = [np.flatnonzero(examples.labels == label) for label in labels]
-    with np.errstate(all="ignore"):
-        pairs = _ClassPairs(Frame.of(examples.rows), examples.classes, examples.labels, members)
+    pairs = _ClassPairs(Frame.of(examples.rows), examples.classes, examples.labels, members)
     numbered = list(enumerate(combinations(labels, 2)))
     size = -(-len(numbered) // _MOST_BATCHES)
     batches = [numbered[at : at + size] for at in range(0, len(numbered), size)]

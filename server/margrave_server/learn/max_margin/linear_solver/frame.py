@@ -12,7 +12,7 @@ from margrave_server.learn.arrays import Floats, Indices, Rows
 # The last column of every row. Beside rows of length about 1, coordinate descent likes this size.
 BIAS_CELL = 0.25
 _SAMPLE_ROWS = 63
-_LARGEST = 1e200
+_EXTREME = 1e50
 _NOISIEST = 1e-4
 _SPARSE_BELOW = 0.2
 _ALWAYS_DENSE_COLUMNS = 32
@@ -39,6 +39,14 @@ class Frame:
 
     @classmethod
     def of(cls, rows: Rows) -> "Frame":
+        with np.errstate(all="ignore"):
+            frame = cls._around_median(rows)
+            if not np.vdot(frame._values, frame._values) < _EXTREME**2:
+                raise _out_of_range()
+        return frame
+
+    @classmethod
+    def _around_median(cls, rows: Rows) -> "Frame":
         count, width = rows.shape
         sample = rows[np.linspace(0, count - 1, min(count, _SAMPLE_ROWS)).astype(np.int64)]
         centre, scale = _centre_and_scale(sample)
@@ -72,15 +80,16 @@ class Frame:
 
     def check_expansion(self, coefficients: Floats) -> None:
         """Refuse to store w as Σ coefficient × row where rounding would swamp the decisions."""
-        values = self.rows if isinstance(self.rows, np.ndarray) else self.rows.data
-        largest = (
-            max(values.max(), -values.min()) * self.scale + abs(self.centre[self.columns]).max()
-        )
+        largest = abs(self._values).max() * self.scale + abs(self.centre[self.columns]).max()
         if not np.finfo(np.float64).eps * abs(coefficients).sum() * largest**2 < _NOISIEST:
             raise NotConverged(
                 "With this many classes and columns the model is stored as sums of rows, which "
                 f"float64 cannot resolve with values as large as {largest:.2g}. Use scale=True."
             )
+
+    @property
+    def _values(self) -> Floats:
+        return self.rows if isinstance(self.rows, np.ndarray) else np.asarray(self.rows.data)
 
     def _without_empty_columns(self) -> "Frame":
         rows: csr_array = self.rows
@@ -99,15 +108,25 @@ def _centre_and_scale(sample: Rows) -> tuple[Floats, float]:
     count, width = sample.shape
     if isinstance(sample, np.ndarray):
         centre = np.sort(sample, axis=0)[count // 2]
-        lengths = np.einsum("ij,ij->i", sample - centre, sample - centre)
+        moved = sample - centre
     else:
         crowded = np.flatnonzero(2 * np.bincount(sample.indices) >= count)
         centre = np.zeros(width)
         centre[crowded] = np.sort(sample[:, crowded].toarray(), axis=0)[count // 2]
-        lengths = _minus(sample, centre).power(2).sum(axis=1)
-    lengths = np.sort(lengths[lengths > 0])
-    squared = float(lengths[len(lengths) // 2]) if len(lengths) else 1.0
-    return centre, 2.0 ** round(math.log2(np.clip(squared, 1 / _LARGEST, _LARGEST)) / 2)
+        moved = _minus(sample, centre)
+    largest = abs(moved).max()
+    if largest and not 1 / _EXTREME < largest < _EXTREME:
+        raise _out_of_range()
+    squares = (moved * moved).sum(axis=1)
+    squares = np.sort(squares[squares > _EXTREME**-2])
+    return centre, 2.0 ** round(math.log2(squares[len(squares) // 2]) / 2) if len(squares) else 1.0
+
+
+def _out_of_range() -> NotConverged:
+    return NotConverged(
+        f"The rows differ by more than {_EXTREME:.0e} or less than {1 / _EXTREME:.0e}, which is "
+        "out of a linear fit's range. Use scale=True, and check the largest values."
+    )
 
 
 def _minus(rows: csr_array, centre: Floats) -> csr_array:

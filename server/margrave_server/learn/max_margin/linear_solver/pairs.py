@@ -144,8 +144,10 @@ def _not_separable(pair: Pair, rows: Indices) -> NotSeparable:
 
 def _not_converged(job: _Job, pair: Pair, point: Point) -> NotConverged:
     remedies = f"scale=True or a {'finite' if job.hard else 'smaller'} C"
-    if not np.isfinite(point.gap + point.objective):
-        return NotConverged(f"The fit of {pair} overflows float64. Use {remedies}.")
+    if not 0 < point.gap + point.objective < np.inf:
+        return NotConverged(
+            f"The fit of {pair} leaves float64's range. Use scale=True or a moderate C."
+        )
     return NotConverged(
         f"The fit of {pair} stopped at a KKT violation of {point.violation:.2g} and a duality gap "
         f"of {point.gap:.2g} in {point.objective:.2g}: the problem is too ill-conditioned. "

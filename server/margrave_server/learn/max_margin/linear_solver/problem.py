@@ -95,7 +95,8 @@ class Point:
 def is_within(tol: float, violation: float, gap: float, objective: float) -> bool:
     """Whether the violation is at most `tol`, and the relative gap at most a hundredth of it."""
     tol = min(tol, _LOOSEST)
-    return violation <= tol and gap <= max(tol / 100, _LEAST_GAP) * objective < np.inf
+    most_gap = max(tol / 100, _LEAST_GAP) * objective
+    return violation <= tol and gap <= most_gap and 0 < objective < np.inf
 
 
 def assess(problem: Problem, plane: Floats, multipliers: Floats) -> Point:

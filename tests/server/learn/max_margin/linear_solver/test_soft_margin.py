@@ -163,11 +163,14 @@ def test_equal_rows_give_the_larger_class():
     assert solution.bias == pytest.approx(1)
 
 
-@pytest.mark.parametrize("unit", [1e150, 1e300])
-def test_overflow_is_an_error_with_a_remedy(unit):
-    X, y = noisy(13, 50, 3)
+@pytest.mark.parametrize("C", [1, np.inf])
+@pytest.mark.parametrize(
+    "unit", [1e-200, 1e150, 5e307, np.where(np.arange(200)[:, None] == 1, 1e200, 1)]
+)
+def test_rows_out_of_range_are_an_error_with_a_remedy(unit, C):
+    X, y = noisy(13, 200, 3)
     with pytest.raises(NotConverged, match="scale=True"):
-        solve(X * unit, y, 1)
+        solve(X.clip(-3, 3) * unit, y, C)
 
 
 def test_a_cancel_is_noticed_in_the_middle_of_a_fit():
