@@ -12,6 +12,7 @@ from margrave.calls.notices import describe_repairs, warn
 from margrave.calls.pipeline import predict_table, predict_tables
 from margrave.calls.progress import ProgressOption, listening
 from margrave.calls.questions import Outputs, Question
+from margrave.calls.sharing import is_light
 from margrave.calls.uploads import upload
 from margrave.errors import InvalidInput
 from margrave.inputs.containers import is_large, read_grid
@@ -193,7 +194,9 @@ class BaseModel:
         if request is None:
             answer = await predict_table(connection, question, table, progress, timeout)
         else:
-            answer = question.decode(await connection.unary("Predict", request, timeout))
+            topic = question if is_light(self._last_info, grid.shape[0], request) else None
+            reply = await connection.unary("Predict", request, timeout, topic=topic)
+            answer = question.decode(reply)
         if answer.filled_gaps or answer.unseen_categories:
             warn(describe_repairs(answer.filled_gaps, answer.unseen_categories))
         return answer

@@ -58,7 +58,7 @@ class BlockingChannel:
                     self._opened = Methods(self._open())
         return self._opened[name]
 
-    async def unary(self, method: str, request: bytes, timeout: float | None) -> Any:
+    async def unary(self, method: str, request: bytes, timeout: float | None, topic: object) -> Any:
         return self._method(method)(request, timeout, self._metadata)
 
     def stream(self, method: str, timeout: float | None) -> "_Stream":

@@ -1,7 +1,8 @@
 """The asyncio transport."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import grpc
 
 from margrave.addresses import Address
 from margrave.calls.endpoint import Endpoint
+from margrave.calls.sharing import Sharing
 from margrave.calls.transport import Methods
 
 R = TypeVar("R")
@@ -24,29 +26,48 @@ class AsyncioChannel:
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
         self._open = partial(endpoint.open_channel, grpc.aio, address)
         self._metadata = endpoint.metadata
-        self._opened: dict[asyncio.AbstractEventLoop, Methods] = {}
+        self._opened: dict[asyncio.AbstractEventLoop, tuple[Methods, Sharing]] = {}
+        self._unary_calls = 0
 
-    def _method(self, name: str) -> Any:
+    def _in_this_loop(self) -> tuple[Methods, Sharing]:
         loop = asyncio.get_running_loop()
         if loop not in self._opened:
             self._opened = {old: each for old, each in self._opened.items() if not old.is_closed()}
-            self._opened[loop] = Methods(self._open())
-        return self._opened[loop][name]
+            channel = self._open()
+            self._opened[loop] = Methods(channel), Sharing(channel, self._metadata)
+        return self._opened[loop]
 
-    async def unary(self, method: str, request: bytes, timeout: float | None) -> Any:
+    async def unary(
+        self, method: str, request: bytes, timeout: float | None, topic: Hashable
+    ) -> Any:
+        methods, sharing = self._in_this_loop()
+        self._unary_calls += 1
         try:
-            return await self._method(method)(request, timeout=timeout, metadata=self._metadata)
+            # A lone call does not wait even one turn for company.
+            if topic is not None and self._unary_calls > 1:
+                deadline = None if timeout is None else time.monotonic() + timeout
+                if reply := await sharing.ask(topic, request, deadline):
+                    return reply
+                timeout = None if deadline is None else deadline - time.monotonic()
+            return await methods[method](request, timeout=timeout, metadata=self._metadata)
+        except grpc.aio.UsageError:
+            raise ValueError(_CLOSED) from None
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and not task.cancelling():
                 raise ValueError(_CLOSED) from None
             raise
+        finally:
+            self._unary_calls -= 1
 
     def stream(self, method: str, timeout: float | None) -> "_Stream":
-        return _Stream(self._method(method)(timeout=timeout, metadata=self._metadata))
+        methods, _ = self._in_this_loop()
+        return _Stream(methods[method](timeout=timeout, metadata=self._metadata))
 
     async def close(self) -> None:
-        if (opened := self._opened.pop(asyncio.get_running_loop(), None)) is not None:
-            await opened.channel.close()
+        if opened := self._opened.pop(asyncio.get_running_loop(), None):
+            methods, sharing = opened
+            await sharing.finish()
+            await methods.channel.close()
 
     @staticmethod
     async def sleep(seconds: float) -> None:

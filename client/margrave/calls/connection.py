@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import count
 from random import SystemRandom
 from typing import Any
@@ -90,13 +90,19 @@ class Connection:
         return getattr(pb, f"{method}Response").FromString(reply)
 
     async def unary(
-        self, method: str, request: bytes, timeout: float | None, repeatable: bool = True
+        self,
+        method: str,
+        request: bytes,
+        timeout: float | None,
+        repeatable: bool = True,
+        topic: Hashable = None,
     ) -> bytes:
         """One request and its reply, within the default timeout unless another is given."""
         attempts = Attempts(self, self.endpoint.timeout if timeout is None else timeout, repeatable)
         while True:
             try:
-                reply = await attempts.channel().unary(method, request, attempts.seconds_left())
+                channel = attempts.channel()
+                reply = await channel.unary(method, request, attempts.seconds_left(), topic)
             except (grpc.RpcError, ValueError) as failure:
                 await attempts.recover(failure)
             else:

@@ -1,5 +1,6 @@
 """Predictions on a stream that is pipelined, and that can resume."""
 
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing
@@ -25,6 +26,8 @@ _MOST_BYTES_IN_FLIGHT = 4 * PIECE_BYTES
 _FEW_IN_FLIGHT = 8
 _MOST_IN_FLIGHT = 128
 _SHARED_MESSAGE_BYTES = 16 * 2**10
+# A stopping server waits for its open calls, so a long stream moves to a new call this often.
+_CALL_SECONDS = 2.0
 
 
 async def predict_table(
@@ -71,6 +74,8 @@ async def predict_tables(
                 while pipeline.should_receive():
                     if prediction := await pipeline.receive():
                         yield prediction
+                if pipeline.should_move and not pipeline.unanswered:
+                    await pipeline.close()
         while pipeline.unanswered:
             if prediction := await pipeline.receive():
                 yield prediction
@@ -103,6 +108,7 @@ class _Pipeline:
         self._attempts = Attempts(connection, timeout)
         self._reply_timeout = connection.endpoint.timeout if timeout is None else None
         self._stream: Stream | None = None
+        self._opened_at = 0.0
         self._unsent: deque[bytes] = deque()
         self._replies: deque[pb.PredictResponse] = deque()
         self._window = _FEW_IN_FLIGHT
@@ -124,7 +130,13 @@ class _Pipeline:
         else:
             self._open()
 
+    @property
+    def should_move(self) -> bool:
+        return time.monotonic() - self._opened_at >= _CALL_SECONDS
+
     def should_receive(self) -> bool:
+        if self.should_move:
+            return bool(self.unanswered)
         window = self._window if self._bytes < 2 * _SHARED_MESSAGE_BYTES else _FEW_IN_FLIGHT
         if self._replies or len(self.unanswered) >= window or self._bytes >= _MOST_BYTES_IN_FLIGHT:
             return True
@@ -153,6 +165,7 @@ class _Pipeline:
         """End a finished stream in good order, or the server would count it as cancelled."""
         if not (stream := self._stream):
             return
+        self._stream = None
         try:
             if not self.unanswered:
                 stream.end()
@@ -170,6 +183,7 @@ class _Pipeline:
             self._unsent[0] = first.SerializeToString()
         channel = self._attempts.channel()
         self._stream = channel.stream("PredictStream", self._attempts.seconds_left())
+        self._opened_at = time.monotonic()
         self._stream.send(_merged(self._unsent))
         return self._stream
 

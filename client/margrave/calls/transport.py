@@ -3,7 +3,7 @@
 A failed call raises `grpc.RpcError`, or ValueError if its channel was closed.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from margrave.addresses import Address
@@ -37,7 +37,10 @@ class Channel(Protocol):
 
     def __init__(self, endpoint: Endpoint, address: Address) -> None: ...
 
-    async def unary(self, method: str, request: bytes, timeout: float | None) -> bytes: ...
+    async def unary(
+        self, method: str, request: bytes, timeout: float | None, topic: Hashable
+    ) -> bytes:
+        """Predictions with the same `topic`, unless that is None, may be sent in one call."""
 
     def stream(self, method: str, timeout: float | None) -> Stream: ...
 
@@ -51,6 +54,10 @@ class Channel(Protocol):
         """Do slow work where it holds up nobody but the caller."""
 
 
+def path_of(method: str) -> str:
+    return f"/{_SERVICE.full_name}/{method}"
+
+
 class Methods(dict[str, Any]):
     """A gRPC channel's callables by method name. On the wire any stream is a two-way stream."""
 
@@ -59,10 +66,9 @@ class Methods(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         method = _SERVICE.methods_by_name[name]
-        path = f"/{_SERVICE.full_name}/{name}"
         if method.client_streaming or method.server_streaming:
             parse = getattr(pb, method.output_type.name).FromString
-            self[name] = self.channel.stream_stream(path, response_deserializer=parse)
+            self[name] = self.channel.stream_stream(path_of(name), response_deserializer=parse)
         else:
-            self[name] = self.channel.unary_unary(path)
+            self[name] = self.channel.unary_unary(path_of(name))
         return self[name]

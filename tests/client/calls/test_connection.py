@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import margrave as mg
-from margrave.calls import connection
+from margrave.calls import connection, pipeline
 from tests.client.scripted import STALL, scripted_server
 from tests.servers import running_server
 
@@ -106,6 +106,17 @@ def test_a_broken_stream_resumes_on_the_same_version(connect, scripted):
         scripted.version = 2
     assert_array_equal([answer.labels for answer in answers], bits[:, :, 0])
     assert {answer.version for answer in answers} == {1}
+
+
+def test_a_long_stream_moves_to_new_calls_on_the_same_version(connect, scripted, monkeypatch):
+    monkeypatch.setattr(pipeline, "_CALL_SECONDS", 0)
+    answers = []
+    for answer in connect(scripted.address).model("m").classify_batches([X, X[::-1], X]):
+        answers.append((answer.version, answer.labels.tolist()))
+        scripted.version = 2
+    assert answers == [(1, y), (1, y[::-1]), (1, y)]
+    requests = [(each.model, each.first_row) for each in scripted.requests["PredictStream"]]
+    assert requests == [("m", 0), ("m@1", 2), ("m@1", 4)]
 
 
 def test_a_batch_survives_the_killing_of_its_replica(remote, remote_store, name):
