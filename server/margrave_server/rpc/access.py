@@ -39,7 +39,8 @@ class Tokens:
     def roles(self) -> set[Role]:
         return set(self._roles.values())
 
-    def check(self, authorization: str, needed: Role) -> None:
+    def check(self, authorization: str, needed: Role) -> Role:
+        """The role of the token, which must be at least `needed`."""
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthenticated("this server needs a token: send 'authorization: Bearer TOKEN'")
@@ -48,6 +49,7 @@ class Tokens:
             raise Unauthenticated("the token is not one that this server accepts")
         if role < needed:
             raise PermissionDenied("this token may only predict, describe and list models")
+        return role
 
     def _add(self, flag: str, role: Role, given: SecretStr | None, file: Path | None) -> None:
         sources = {} if given is None else {flag: given.get_secret_value()}

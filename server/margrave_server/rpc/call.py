@@ -12,6 +12,7 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from margrave.errors import Malformed
+from margrave_server.rpc.access import Role
 from margrave_server.rpc.expansion import HARMLESS_BYTES, check_expansion
 from margrave_server.rpc.offload import offload
 from margrave_server.service.limits import Limits
@@ -33,10 +34,12 @@ class Call(Generic[M]):
     Attributes:
         size: The bytes in the message that was read last.
         model: "name@version" once that is known, for the log and the trace.
+        role: What the caller may do, which on a server without tokens is everything.
     """
 
     size = 0
     model = ""
+    role = Role.MANAGE
 
     def __init__(
         self, context: grpc.aio.ServicerContext[bytes, bytes], request_type: type[M], limits: Limits

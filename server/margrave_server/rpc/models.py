@@ -1,8 +1,10 @@
 """The calls that describe, list, alias, delete, export and import stored models."""
 
 import io
+from dataclasses import replace
 
 from margrave.errors import InvalidInput
+from margrave.results.model import ModelInfo
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.records import write_record
 from margrave_server.rpc.access import Role
@@ -23,6 +25,8 @@ def routes(backend: Backend, lifecycle: Lifecycle) -> dict[str, Route]:
     async def get_model(call: Call[pb.GetModelRequest]) -> pb.GetModelResponse:
         info = await catalog.describe((await call.request()).model)
         call.model = f"{info.name}@{info.version}"
+        if call.role < Role.MANAGE:
+            info = await offload(_without_cells, info)
         reply = pb.GetModelResponse()
         await offload(write_record, reply.model, info)
         return reply
@@ -88,6 +92,12 @@ def routes(backend: Backend, lifecycle: Lifecycle) -> dict[str, Route]:
         "ExportModel": Route(Role.MANAGE, export_model),
         "ImportModel": Route(Role.MANAGE, import_model),
     }
+
+
+def _without_cells(info: ModelInfo) -> ModelInfo:
+    """Categories are cells of the training rows, even of a single one, and warnings quote cells."""
+    features = tuple(replace(feature, categories=()) for feature in info.features)
+    return replace(info, features=features, warnings=())
 
 
 def _pin(reference: str, version: int) -> str:

@@ -28,6 +28,11 @@ class _Caller(Supervisor):
             raise Cancelled("the caller has gone")
 
 
+async def offload_if(is_large: bool, function: Callable[..., R], *arguments: object) -> R:
+    """Small work is done at once: a thread would take longer to wake."""
+    return await offload(function, *arguments) if is_large else function(*arguments)
+
+
 async def offload(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """Run `function` in a thread. If this is cancelled, it stops at its next checkpoint."""
     caller = _Caller()

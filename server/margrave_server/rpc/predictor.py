@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from margrave.errors import LimitExceeded
 from margrave_server.features.table import Table
 from margrave_server.learn.contract import Output
+from margrave_server.rpc.budget import Budget
 from margrave_server.rpc.call import Call
 from margrave_server.rpc.metrics import Metrics
 from margrave_server.rpc.offload import SMALL_MESSAGE_BYTES, offload
@@ -23,6 +24,8 @@ _ROW_COST = 5_000
 _LEAST_ROWS = 32
 # Half of what protobuf can hold, since a reply's size is only estimated.
 _LARGEST_REPLY_BYTES = 2**30
+# There are few threads, so work of this size need never be refused for the sake of other calls.
+_UNCOUNTED_BYTES = 2**24
 
 
 class Question(Protocol):
@@ -43,6 +46,7 @@ class Predictor:
         self._limits = backend.limits
         self._metrics = metrics
         self._largest_reply = min(backend.limits.bytes, _LARGEST_REPLY_BYTES)
+        self._requests, self._work = Budget(backend.limits.bytes), Budget(backend.limits.bytes)
 
     async def find(self, call: Call[Any], reference: str, min_revision: int = 0) -> Served:
         served = self._catalog.cached(reference, min_revision)
@@ -54,7 +58,8 @@ class Predictor:
     async def predict(self, question: Question, size: int) -> bytes:
         """The encoded reply to a request of `size` bytes."""
         if size > SMALL_MESSAGE_BYTES:
-            prediction, reply = await offload(lambda: self._answer(question, question.read()))
+            with self._requests.hold(size):
+                prediction, reply = await offload(lambda: self._answer(question, question.read()))
         else:
             table = question.read()
             row_cost = question.served.model.classifier.cost_per_row + _ROW_COST
@@ -67,17 +72,16 @@ class Predictor:
 
     def _answer(self, question: Question, table: Table) -> tuple[Prediction, bytes]:
         if (rows := table.shape[0]) > 1:
-            self._check_growth(question, rows)
-        prediction = question.served.model.predict(table, question.wanted)
-        return prediction, question.write(prediction)
+            reply_bytes = self._check_reply(question, rows)
+            size = question.served.model.check_growth(rows, question.wanted, self._limits)
+            if size + reply_bytes > _UNCOUNTED_BYTES:
+                with self._work.hold(size + reply_bytes):
+                    return _predict(question, table)
+        return _predict(question, table)
 
-    def _check_growth(self, question: Question, rows: int) -> None:
-        """A row of a few bytes can fill many prepared columns, or ask for a long answer."""
-        model = question.served.model
-        if not model.preparation.sparse:
-            prepared_bytes = 8 * rows * model.preparation.width
-            self._limits.check("bytes", prepared_bytes, "bytes of prepared rows")
-        classes = model.info.classes
+    def _check_reply(self, question: Question, rows: int) -> int:
+        """About how many bytes the reply will have."""
+        classes = question.served.model.info.classes
         row_bytes = 8 * len(classes) * question.wanted.value.bit_count()
         if question.spells_labels:
             row_bytes += max(map(len, map(str, classes)))
@@ -86,3 +90,9 @@ class Predictor:
                 f"the reply for {rows:,} rows would pass {self._largest_reply:,} bytes; "
                 f"send batches of at most {self._largest_reply // row_bytes:,} rows"
             )
+        return rows * row_bytes
+
+
+def _predict(question: Question, table: Table) -> tuple[Prediction, bytes]:
+    prediction = question.served.model.predict(table, question.wanted)
+    return prediction, question.write(prediction)

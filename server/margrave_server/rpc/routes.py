@@ -76,7 +76,7 @@ class Router:
             metrics.in_flight += 1
             try:
                 if guarded:
-                    tokens.check(call.headers.get("authorization", ""), route.role)
+                    call.role = tokens.check(call.headers.get("authorization", ""), route.role)
                 reply = await answer(call)
                 return reply.SerializeToString() if isinstance(reply, Message) else reply
             except asyncio.CancelledError as error:

@@ -21,9 +21,11 @@ from margrave.wire.specs import read_spec
 from margrave_server.features.table import ColumnRoles, LabelledTable
 from margrave_server.rpc.access import Role
 from margrave_server.rpc.call import Call
+from margrave_server.rpc.expansion import HARMLESS_BYTES
 from margrave_server.rpc.lifecycle import Lifecycle
 from margrave_server.rpc.metrics import Metrics
-from margrave_server.rpc.offload import offload
+from margrave_server.rpc.offload import SMALL_MESSAGE_BYTES, offload_if
+from margrave_server.rpc.progress import Replies
 from margrave_server.rpc.routes import Route
 from margrave_server.rpc.tables import read_table
 from margrave_server.rpc.uploads import read_header, read_rows
@@ -34,6 +36,8 @@ from margrave_server.service.requests import BoundaryRequest, FitRequest, PointR
 # A header is read first, so that a bad one is refused before the rows come. It gives one of these.
 Job = Callable[[LabelledTable], AsyncGenerator[Any]]
 
+# A result of this many features, trials or classes is encoded within a millisecond.
+_BRIEF_RECORDS = 64
 _EVENT_FIELDS = {
     Progress: "progress",
     Evaluation: "evaluation",
@@ -50,18 +54,22 @@ def routes(backend: Backend, metrics: Metrics, lifecycle: Lifecycle) -> dict[str
         with backend.pool.admit():
             async with lifecycle.uploading(backend.limits.job_seconds):
                 first = await read_header(call)
-                job = await offload(plan, backend, first.header)
+                is_large = call.size > HARMLESS_BYTES or (
+                    first.header.ByteSize() > SMALL_MESSAGE_BYTES
+                )
+                job = await offload_if(is_large, plan, backend, first.header)
                 events = job(await read_rows(call, first, backend.limits))
-            start = time.perf_counter()
-            async with aclosing(events):
+            start, encode = time.perf_counter(), partial(_write_event, reply_type)
+            replies = Replies(call, encode)
+            async with replies.reporting(), aclosing(events):
                 async for event in events:
                     if isinstance(event, Progress):
-                        await call.write(_write_event(reply_type(), event))
+                        await replies.report(event)
                         continue
                     if isinstance(event, jobs.FitResult):
                         call.model = f"{event.info.name}@{event.info.version}"
                         metrics.count_fit(event.info.spec.kind, time.perf_counter() - start)
-                    await call.write(await offload(_write_event, reply_type(), event))
+                    await replies.write(await offload_if(not _is_brief(event), encode, event))
 
     return {
         "Fit": Route(Role.MANAGE, partial(run, _plan_fit, pb.FitResponse)),
@@ -115,7 +123,15 @@ def _read_plane(message: pb.Plane) -> str | Hyperplane:
     raise Malformed("a plane is empty; set 'model' or 'hyperplane'")
 
 
-def _write_event(reply: Any, event: Any) -> Any:
+def _is_brief(event: object) -> bool:
+    if isinstance(event, jobs.FitResult):
+        info = event.info
+        return len(info.features) + len(info.trials) + len(info.classes) <= _BRIEF_RECORDS
+    return isinstance(event, Evaluation) and len(event.classes) <= _BRIEF_RECORDS
+
+
+def _write_event(reply_type: type[Message], event: Any) -> Any:
+    reply: Any = reply_type()
     if isinstance(event, jobs.FitResult):
         write_record(reply.model, event.info)
         reply.revision = event.revision

@@ -7,10 +7,12 @@ from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput, Malformed
 from margrave.v1 import classifier_pb2 as pb
+from margrave.v1.table_pb2 import Chunk
 from margrave_server.features.reshape import concatenate
 from margrave_server.features.table import LabelledTable, Table
 from margrave_server.rpc.call import Call
-from margrave_server.rpc.offload import SMALL_MESSAGE_BYTES, offload
+from margrave_server.rpc.expansion import HARMLESS_BYTES
+from margrave_server.rpc.offload import SMALL_MESSAGE_BYTES, offload, offload_if
 from margrave_server.rpc.tables import read_chunk
 from margrave_server.service.limits import Limits
 
@@ -52,10 +54,10 @@ async def read_rows(call: Call[U], first: U, limits: Limits) -> LabelledTable:
         if not message.HasField("chunk"):
             continue
         limits.check_bytes(size + call.size)
-        if call.size > SMALL_MESSAGE_BYTES:
-            chunk = await offload(read_chunk, message.chunk, limits, rows)
-        else:
-            chunk = read_chunk(message.chunk, limits, rows)
+        is_large = call.size > (
+            HARMLESS_BYTES if _is_packed(message.chunk) else SMALL_MESSAGE_BYTES
+        )
+        chunk = await offload_if(is_large, read_chunk, message.chunk, limits, rows)
         if chunks and _is_sparse(chunk) != _is_sparse(chunks[0]):
             raise Malformed("some chunks are sparse and others are not")
         rows += chunk.table.shape[0]
@@ -70,6 +72,12 @@ async def read_rows(call: Call[U], first: U, limits: Limits) -> LabelledTable:
     if not rows:
         raise InvalidInput("the upload has no rows")
     return chunks[0] if len(chunks) == 1 else await offload(concatenate, chunks)
+
+
+def _is_packed(chunk: Chunk) -> bool:
+    """Whether reading it is one copy of its bytes."""
+    is_listed = chunk.table.dense.values or chunk.table.names or chunk.weights
+    return chunk.table.HasField("dense") and chunk.labels.HasField("codes") and not is_listed
 
 
 def _is_sparse(chunk: LabelledTable) -> bool:

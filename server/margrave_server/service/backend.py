@@ -42,15 +42,14 @@ class Backend:
         warm: bool,
     ) -> AsyncIterator["Backend"]:
         """With `warm`, everything that a prediction needs is compiled before this returns."""
-        catalog = Catalog(Store(store), limits, cache_bytes)
+        catalog = Catalog(Store(store), limits, cache_bytes, refresh_seconds)
         setup = Setup(JOB_MODULES if warm else _DEFAULT_FIT_MODULES, warm, cluster)
         pool = Pool(setup, size=workers, queue=limits.queue, job_seconds=limits.job_seconds)
-        polling = asyncio.create_task(catalog.histories.poll(refresh_seconds))
         try:
             if warm:
                 await asyncio.to_thread(compile_all, serving_only=True)
                 prepare_readers()
             yield Backend(catalog, pool, limits)
         finally:
-            polling.cancel()
+            catalog.histories.close()
             pool.stop()

@@ -1,6 +1,7 @@
 """Stored models by name: finding, loading, listing and changing them."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -25,10 +26,12 @@ _LONGEST_REQUEST_ID = 128
 class Catalog:
     """A change returns the name's new revision, which a caller can demand of any replica."""
 
-    def __init__(self, store: Store, limits: Limits, cache_bytes: int) -> None:
+    def __init__(
+        self, store: Store, limits: Limits, cache_bytes: int, refresh_seconds: float
+    ) -> None:
         self._store = store
         self._limits = limits
-        self.histories = Histories(store)
+        self.histories = Histories(store, refresh_seconds)
         self.cache = ModelCache(cache_bytes)
 
     @property
@@ -88,9 +91,13 @@ class Catalog:
     async def add(
         self, name: str, info: ModelInfo, data: bytes, request_id: str
     ) -> tuple[ModelInfo, int]:
-        history, stored = await self._change(
-            self._store.add, name, data, info.spec.kind, request_id
-        )
+        gone = threading.Event()
+        try:
+            history, stored = await self._change(
+                self._store.add, name, data, info.spec.kind, request_id, gone.is_set
+            )
+        finally:
+            gone.set()
         return _place(info, history, stored), self.histories.learn(history).revision
 
     async def set_alias(self, name: str, alias: str, version: int | None) -> int:

@@ -15,7 +15,8 @@ from margrave_server.learn.evaluation import evaluate
 from margrave_server.learn.kinds import KINDS
 from margrave_server.learn.work import report
 from margrave_server.service.cross_validation import EVALUATED_OUTPUTS
-from margrave_server.service.model import Model
+from margrave_server.service.limits import job_limits
+from margrave_server.service.model import Model, check_prepared
 from margrave_server.service.requests import PointRequest
 from margrave_server.service.training_data import prepare, row_weights
 
@@ -43,6 +44,7 @@ def score_points(request: PointRequest) -> Iterator[Floats]:
     preparation, examples = prepare(request.data, request.roles, scale=request.scale)
     if len(examples.classes) != 2:
         raise InvalidInput(f"a point score needs two classes, not {len(examples.classes)}")
+    check_prepared(preparation, request.points.shape[0], job_limits.get())
     report("scoring")
     classifier = parzen.fit(spec, examples).classifier
     answers = classifier.predict(preparation.apply(request.points).rows, Output.POINT_SCORES)

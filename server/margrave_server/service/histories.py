@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import Context
 
 from margrave.errors import Unavailable
 from margrave_server.store.history import History
@@ -12,14 +14,24 @@ from margrave_server.store.log import Store
 _IDLE_SECONDS = 600.0
 # How long a prediction waits for the store before it settles for what is already known.
 _PATIENCE_SECONDS = 1.0
+_PARALLEL_READS = 32
 
 
 class Histories:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, refresh_seconds: float) -> None:
         self._store = store
+        self._refresh_seconds = refresh_seconds
         self._known: dict[str, History] = {}
         self._used_at: dict[str, float] = {}
+        self._polls: set[asyncio.Task[None]] = set()
+        # Apart from the threads that load and store models, which a hung read must not take.
+        self._readers = ThreadPoolExecutor(_PARALLEL_READS, thread_name_prefix="log")
         self.store_reachable = True
+
+    def close(self) -> None:
+        for poll in self._polls:
+            poll.cancel()
+        self._readers.shutdown(wait=False, cancel_futures=True)
 
     def known(self, name: str) -> History:
         """The latest that was read, however old."""
@@ -39,8 +51,9 @@ class Histories:
         return self._known[name]
 
     async def fresh(self, name: str) -> History:
+        reading = self._readers.submit(self._store.refresh, self.known(name))
         try:
-            history = await asyncio.to_thread(self._store.refresh, self.known(name))
+            history = await asyncio.wrap_future(reading)
         except Unavailable:
             self.store_reachable = False
             raise
@@ -53,16 +66,23 @@ class Histories:
             await self.fresh(name)
         elif self.store_reachable or name not in self._used_at:
             with suppress(Unavailable, TimeoutError):
-                await asyncio.wait_for(self.fresh(name), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self.fresh(name)
         if name in self._known:
+            if name not in self._used_at:
+                self._polls.add(poll := asyncio.create_task(self._poll(name), context=Context()))
+                poll.add_done_callback(self._polls.discard)
             self._used_at[name] = time.monotonic()
         return self.known(name)
 
-    async def poll(self, every_seconds: float) -> None:
-        while True:
-            await asyncio.sleep(every_seconds)
-            idle_since = time.monotonic() - _IDLE_SECONDS
-            self._used_at = {name: at for name, at in self._used_at.items() if at > idle_since}
-            for name in list(self._used_at):
+    async def _poll(self, name: str) -> None:
+        """Each name has its own, so that a slow read keeps no other waiting."""
+        try:
+            while True:
+                await asyncio.sleep(self._refresh_seconds)
+                if time.monotonic() - self._used_at[name] > _IDLE_SECONDS:
+                    return
                 with suppress(Unavailable):
                     await self.fresh(name)
+        finally:
+            del self._used_at[name]

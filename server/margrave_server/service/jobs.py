@@ -1,14 +1,13 @@
 """The long calls, as the serving process sees them: quick checks, then a worker, then the store.
 
-Each yields `Progress` at least every few seconds, and its results. Closing one stops its work.
+Each yields its `Progress` and its results. Closing one stops its work.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from margrave.errors import InvalidInput, LimitExceeded
 from margrave.results.boundary import BoundaryScore, Hyperplane
@@ -16,11 +15,13 @@ from margrave.results.evaluation import Evaluation
 from margrave.results.model import ModelInfo
 from margrave.results.progress import Progress
 from margrave.results.sweep import SweepStep, SweepSummary
-from margrave_server.features.table import LabelledTable
+from margrave_server.features.table import LabelledTable, Table, TextColumn
 from margrave_server.learn.arrays import Floats
 from margrave_server.learn.kinds import KINDS
 from margrave_server.service.backend import Backend
-from margrave_server.service.model import Model
+from margrave_server.service.cross_validation import EVALUATED_OUTPUTS
+from margrave_server.service.evaluate import evaluate_model
+from margrave_server.service.model import Model, check_prepared
 from margrave_server.service.requests import (
     BoundaryRequest,
     FitRequest,
@@ -28,10 +29,9 @@ from margrave_server.service.requests import (
     SweepRequest,
 )
 
-P = ParamSpec("P")
-E = TypeVar("E")
-
-_HEARTBEAT_SECONDS = 2.0
+# An evaluation of fewer multiply-adds, some 25 ms of them, is no more of a load than a prediction,
+# and is over before a worker could rebuild a large model. Answers and texts count as this many.
+_QUICK_COST, _ANSWER_COST, _TEXT_COST = 10**9, 5_000, 100_000
 _MOST_NOTE_CHARACTERS = 16 * 2**10
 
 
@@ -41,33 +41,6 @@ class FitResult:
     revision: int
 
 
-def _with_heartbeat(
-    job: Callable[P, AsyncGenerator[Progress | E]],
-) -> Callable[P, AsyncGenerator[Progress | E]]:
-    """Repeat the latest progress whenever the job has been silent for a while."""
-
-    @wraps(job)
-    async def beating(*args: P.args, **kwargs: P.kwargs) -> AsyncGenerator[Progress | E]:
-        latest = Progress("starting")
-        async with aclosing(job(*args, **kwargs)) as events:
-            while True:
-                coming = asyncio.ensure_future(anext(events, None))
-                try:
-                    while not (await asyncio.wait([coming], timeout=_HEARTBEAT_SECONDS))[0]:
-                        yield latest
-                finally:
-                    if coming.cancel():
-                        with suppress(asyncio.CancelledError):
-                            await coming
-                if (event := coming.result()) is None:
-                    return
-                latest = event if isinstance(event, Progress) else latest
-                yield event
-
-    return beating
-
-
-@_with_heartbeat
 async def fit(backend: Backend, request: FitRequest) -> AsyncGenerator[Progress | FitResult]:
     _check_fit(backend, request)
     if earlier := await backend.catalog.already_stored(request.name, request.request_id):
@@ -83,29 +56,32 @@ async def fit(backend: Backend, request: FitRequest) -> AsyncGenerator[Progress 
     yield FitResult(*await backend.catalog.add(request.name, info, file, request.request_id))
 
 
-@_with_heartbeat
 async def evaluate(
     backend: Backend, reference: str, data: LabelledTable
 ) -> AsyncGenerator[Progress | Evaluation]:
     served = await backend.catalog.resolve(reference)
-    arguments = served.model, served.version, data
+    model, rows = served.model, data.table.shape[0]
+    model.check_growth(rows, model.classifier.outputs & EVALUATED_OUTPUTS, backend.limits)
+    arguments = model, served.version, data
+    if _evaluation_cost(model, data.table) <= _QUICK_COST:
+        _check_labels(backend, data)
+        yield await asyncio.to_thread(next, evaluate_model(*arguments))
+        return
     async with _run(backend, "evaluate:evaluate_model", data, *arguments) as events:
         async for event in events:
             yield event
 
 
-@_with_heartbeat
 async def boundary(
     backend: Backend, request: BoundaryRequest[str]
 ) -> AsyncGenerator[Progress | BoundaryScore]:
-    plane: Any = await _load_plane(backend, request.plane)
+    plane: Any = await _load_plane(backend, request.plane, request.data)
     loaded = replace(request, plane=plane)
     async with _run(backend, "boundary:score_boundary", request.data, loaded) as events:
         async for event in events:
             yield event
 
 
-@_with_heartbeat
 async def point_scores(
     backend: Backend, request: PointRequest
 ) -> AsyncGenerator[Progress | Floats]:
@@ -114,12 +90,11 @@ async def point_scores(
             yield event
 
 
-@_with_heartbeat
 async def sweep(
     backend: Backend, request: SweepRequest[str]
 ) -> AsyncGenerator[Progress | SweepStep | SweepSummary]:
-    planes: Any = tuple([await _load_plane(backend, plane) for plane in request.planes])
-    loaded = replace(request, planes=planes)
+    planes: Any = [await _load_plane(backend, plane, request.data) for plane in request.planes]
+    loaded = replace(request, planes=tuple(planes))
     async with _run(backend, "sweep:sweep", request.data, loaded) as events:
         async for event in events:
             yield event
@@ -128,12 +103,32 @@ async def sweep(
 def _run(
     backend: Backend, job: str, data: LabelledTable, *arguments: object
 ) -> "aclosing[AsyncGenerator[Any]]":
-    backend.limits.check("classes", len(set(data.labels.values)), "distinct labels")
-    return aclosing(backend.pool.run(f"margrave_server.service.{job}", *arguments))
+    _check_labels(backend, data)
+    runner, function = f"{__package__}.limits:run_within", f"{__package__}.{job}"
+    return aclosing(backend.pool.run(runner, backend.limits, function, *arguments))
 
 
-async def _load_plane(backend: Backend, plane: str | Hyperplane) -> Model | Hyperplane:
-    return (await backend.catalog.resolve(plane)).model if isinstance(plane, str) else plane
+def _evaluation_cost(model: Model, table: Table) -> int:
+    row_cost = model.classifier.cost_per_row + _ANSWER_COST * len(model.info.classes)
+    columns = table.cells if isinstance(table.cells, tuple) else ()
+    texts = sum(len(column.texts) for column in columns if isinstance(column, TextColumn))
+    return table.shape[0] * row_cost + _TEXT_COST * (texts + len(columns))
+
+
+def _check_labels(backend: Backend, data: LabelledTable) -> int:
+    """The number of distinct labels, which must be within the limit."""
+    backend.limits.check("classes", count := len(set(data.labels.values)), "distinct labels")
+    return count
+
+
+async def _load_plane(
+    backend: Backend, plane: str | Hyperplane, data: LabelledTable
+) -> Model | Hyperplane:
+    if isinstance(plane, Hyperplane):
+        return plane
+    model = (await backend.catalog.resolve(plane)).model
+    check_prepared(model.preparation, data.table.shape[0], backend.limits)
+    return model
 
 
 def _check_fit(backend: Backend, request: FitRequest) -> None:
@@ -145,5 +140,8 @@ def _check_fit(backend: Backend, request: FitRequest) -> None:
     if request.folds < 0 or request.folds == 1:
         raise InvalidInput(f"folds must be 2 or more, or 0 for none, not {request.folds}")
     backend.limits.check("folds", request.folds)
+    if request.folds:
+        answers = request.data.table.shape[0] * _check_labels(backend, request.data)
+        backend.limits.check("bytes", 8 * answers, "bytes of held-out answers")
     if sum(len(key) + len(note) + 1 for key, note in request.notes.items()) > _MOST_NOTE_CHARACTERS:
         raise LimitExceeded(f"a model's notes have at most {_MOST_NOTE_CHARACTERS:,} characters")

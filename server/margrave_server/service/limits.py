@@ -1,5 +1,8 @@
 """The most that one call may ask for."""
 
+import pkgutil
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from margrave.errors import LimitExceeded
@@ -33,3 +36,13 @@ class Limits:
 
     def check_bytes(self, count: int) -> None:
         self.check("bytes", count)
+
+
+_DEFAULTS = Limits()
+job_limits = ContextVar("job_limits", default=_DEFAULTS)
+
+
+def run_within(limits: Limits, job: str, *arguments: object) -> Iterator[object]:
+    """Run "module:name" in a worker. Some sizes are known only once it has read its rows."""
+    job_limits.set(limits)
+    yield from pkgutil.resolve_name(job)(*arguments)

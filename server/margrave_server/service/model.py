@@ -13,6 +13,7 @@ from margrave_server.features.preparation import Preparation
 from margrave_server.features.table import Table
 from margrave_server.learn.contract import Answers, Classifier, Output
 from margrave_server.learn.kinds import KINDS
+from margrave_server.service.limits import Limits
 from margrave_server.store import model_file
 
 _REMEDIES = {
@@ -51,6 +52,12 @@ class Model:
         answers = self.classifier.predict(prepared.rows, wanted)
         return Prediction(answers, prepared.filled_gaps, prepared.unseen_categories)
 
+    def check_growth(self, rows: int, wanted: Output, limits: Limits) -> int:
+        """The memory that `predict` needs: a row of a few bytes can have many cells and answers."""
+        answer_bytes = 8 * rows * len(self.info.classes) * wanted.value.bit_count()
+        limits.check("bytes", answer_bytes, "bytes of answers")
+        return check_prepared(self.preparation, rows, limits) + answer_bytes
+
     def weights(self) -> Weights:
         """With a linear model's plane in the input's units."""
         weights = self.classifier.weights()
@@ -67,6 +74,13 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker gets what is stored, and none of what serving has derived from it.
         return read_model, (self.to_file(),)
+
+
+def check_prepared(preparation: Preparation, rows: int, limits: Limits) -> int:
+    """The bytes in dense prepared rows. Sparse ones grow only with the table's own cells."""
+    size = 0 if preparation.sparse else 8 * rows * preparation.width
+    limits.check("bytes", size, "bytes of prepared rows")
+    return size
 
 
 def read_model(data: bytes) -> Model:

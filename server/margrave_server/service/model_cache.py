@@ -10,6 +10,8 @@ from margrave_server.store.history import Stored
 
 # A loaded model also keeps its rows in the layouts that prediction reads fastest.
 _MEMORY_PER_FILE_BYTE = 3
+# Its records, arrays and encoded replies, however small its file.
+_MEMORY_PER_MODEL = 2**15
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ class ModelCache:
             served = await asyncio.to_thread(load)
         finally:
             del self._loading[stored.file]
-        cost = stored.size * _MEMORY_PER_FILE_BYTE
+        cost = stored.size * _MEMORY_PER_FILE_BYTE + _MEMORY_PER_MODEL
         while self._loaded and self.bytes + cost > self._budget:
             self.drop(next(iter(self._loaded)))
         self._loaded[stored.file] = served, cost

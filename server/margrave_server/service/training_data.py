@@ -13,6 +13,8 @@ from margrave_server.features.table import ColumnRoles, LabelledTable
 from margrave_server.learn.arrays import Floats
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.work import report
+from margrave_server.service.limits import job_limits
+from margrave_server.service.model import check_prepared
 
 # Beyond these, sums and products of weights overflow or vanish.
 _LIGHTEST, _HEAVIEST = 1e-100, 1e100
@@ -63,6 +65,7 @@ def prepare(
         preparation = fit_preparation(
             data.table, weights, roles, scale=scale, missing=missing, precomputed=precomputed
         )
+    check_prepared(preparation, len(weights), job_limits.get())
     rows = preparation.apply(data.table).rows
     if len(counted) < len(weights):
         rows, labels, weights = (

@@ -17,13 +17,15 @@ from pathlib import PurePosixPath
 
 from pydantic import TypeAdapter, ValidationError
 
-from margrave.errors import InUse, MargraveError, NotFound, StoreFull
+from margrave.errors import Cancelled, InUse, MargraveError, NotFound, StoreFull, Unavailable
 from margrave_server.store.history import Aliased, Deleted, Entry, History, Stored
 from margrave_server.store.names import check_alias, check_name, folder_of, is_name, name_of
 from margrave_server.store.objects import Objects
 
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Entry)
 _PARALLEL_READS = 16
+# How often a change may find its entry's key taken by something that the log does not show.
+_MOST_STALLS = 20
 _log = logging.getLogger(__name__)
 
 
@@ -54,13 +56,20 @@ class Store:
         return self._objects.read(_file_key(name, stored.file))
 
     def add(
-        self, known: History, data: bytes, kind: str, request_id: str
+        self,
+        known: History,
+        data: bytes,
+        kind: str,
+        request_id: str,
+        abandoned: Callable[[], bool] = lambda: False,
     ) -> tuple[History, Stored]:
-        """Store a new version, unless this request has already made one."""
+        """Store a new version, unless this request has made one or is abandoned in time."""
         check_name(known.name)
         request_id, file = request_id or _new_id(), _new_id()
 
         def entry(history: History) -> Stored:
+            if abandoned():
+                raise Cancelled("the caller has gone")
             return Stored(
                 request_id=request_id,
                 version=history.last_version + 1,
@@ -70,10 +79,14 @@ class Store:
                 size=len(data),
             )
 
-        self._objects.create(_file_key(known.name, file), data)
+        try:
+            self._objects.write(_file_key(known.name, file), data)
+        except MargraveError:
+            self._discard(known.name, file)
+            raise
         try:
             history = self._append(known, request_id, entry)
-        except StoreFull:
+        except (StoreFull, Cancelled):
             # After any other failure the entry may have been written, and then it needs its file.
             self._discard(known.name, file)
             raise
@@ -116,14 +129,18 @@ class Store:
     def _append(
         self, history: History, request_id: str, make: Callable[[History], Entry]
     ) -> History:
-        while True:
-            history = self.refresh(history)
+        history, stalls = self.refresh(history), 0
+        while stalls < _MOST_STALLS:
             if request_id in history.requests:
                 return history
             entry = make(history)
             key = _entry_key(history.name, history.revision + 1)
             if self._objects.create(key, _ENTRY.dump_json(entry)):
                 return history.after([entry])
+            lost, history = history, self.refresh(history)
+            stalls += history is lost
+        _log.error("the log entry %s can be neither made nor listed", key)
+        raise Unavailable("the store cannot be written; see the server's log")
 
     def _read_entry(self, name: str, number: int) -> Entry | None:
         key = _entry_key(name, number)

@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 _MAGIC = b"MARGRAVE"
 _HEADER = struct.Struct("<8sQ32s")
 _TREE = "model.json"
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -48,6 +49,8 @@ def unpack(data: bytes) -> Any:
 
 
 def _flatten(value: Any, path: str, arrays: Arrays) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, np.ndarray):
         arrays[path] = np.ascontiguousarray(value)
         return {"$array": path}

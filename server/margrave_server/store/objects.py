@@ -9,12 +9,15 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
+from typing import IO
 
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
 
 from margrave.errors import InvalidInput, StoreFull, Unavailable
 
+# obstore allows a request 30 seconds in all, so a large object travels in pieces.
+_PIECE_BYTES = 16 * 2**20
 _log = logging.getLogger(__name__)
 
 
@@ -41,7 +44,7 @@ class Objects:
             raise InvalidInput(f"the store cannot be opened: {_first_line(error)}") from None
 
     def create(self, key: str, data: bytes) -> bool:
-        """Store `data` durably, or return False if the key is taken."""
+        """Store a small object durably and all at once, or return False if the key is taken."""
         with _store_errors():
             try:
                 if self._folder:
@@ -52,9 +55,25 @@ class Objects:
                 return False
         return True
 
+    def write(self, key: str, data: bytes) -> None:
+        """Store `data` durably under a key that nobody else knows. A failure can leave a part."""
+        with _store_errors():
+            if self._folder:
+                with _new_path(self._folder, key) as path, path.open("xb") as file:
+                    _write_through(file, data)
+            else:
+                self._store.put(key, data, chunk_size=_PIECE_BYTES, max_concurrency=4)
+
     def read(self, key: str) -> bytes | None:
         with _store_errors(), suppress(FileNotFoundError):
-            return bytes(self._store.get(key).bytes())
+            found = self._store.get(key)
+            if self._folder or (size := found.meta["size"]) <= _PIECE_BYTES:
+                return bytes(found.bytes())
+            del found
+            return b"".join(
+                self._store.get_range(key, start=start, end=min(start + _PIECE_BYTES, size))
+                for start in range(0, size, _PIECE_BYTES)
+            )
         return None
 
     def delete(self, key: str) -> None:
@@ -72,14 +91,28 @@ class Objects:
 
 
 def _create_file(root: Path, key: str, data: bytes) -> None:
-    """obstore never calls fsync. Here the bytes reach the disk before the name appears."""
+    """The bytes reach the disk before the name appears."""
+    with (
+        _new_path(root, key) as path,
+        tempfile.NamedTemporaryFile(dir=root, prefix=".staged-") as staged,
+    ):
+        _write_through(staged, data)
+        os.link(staged.name, path)
+
+
+def _write_through(file: IO[bytes], data: bytes) -> None:
+    """obstore never calls fsync."""
+    file.write(data)
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@contextmanager
+def _new_path(root: Path, key: str) -> Iterator[Path]:
+    """Where to make a file. Its name is on the disk once the block is over."""
     path = root / key
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=root, prefix=".staged-") as staged:
-        staged.write(data)
-        staged.flush()
-        os.fsync(staged.fileno())
-        os.link(staged.name, path)
+    yield path
     _flush(path.parent)
     for folder in Path(key).parents:
         _flush_name(root / folder)

@@ -8,32 +8,40 @@ from typing import Any
 
 import numpy as np
 
-_COUNT = struct.Struct("<Q")
+_SIZE = struct.Struct("<Q")
+_LENGTHS = struct.Struct("<QQ")
+# Copying this much into the pickle costs less than another system call on each side.
+_COPIED_BYTES = 2**16
 
 
 class Channel:
-    """Arrays travel beside the pickle, uncopied and without holding the GIL. Both calls block."""
+    """Large arrays travel beside the pickle, uncopied and without the GIL. Both calls block."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
         self._sending = threading.Lock()
 
     def send(self, value: object) -> None:
-        buffers: list[pickle.PickleBuffer] = []
-        head = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-        parts = [memoryview(head), *(buffer.raw() for buffer in buffers)]
-        sizes = [len(parts), *(part.nbytes for part in parts)]
+        large: list[memoryview] = []
+
+        def is_copied(buffer: pickle.PickleBuffer) -> bool:
+            if (raw := buffer.raw()).nbytes > _COPIED_BYTES:
+                large.append(raw)
+            return raw.nbytes <= _COPIED_BYTES
+
+        head = pickle.dumps(value, protocol=5, buffer_callback=is_copied)
+        sizes = b"".join(_SIZE.pack(part.nbytes) for part in large)
         with self._sending:
-            self._socket.sendall(b"".join(map(_COUNT.pack, sizes)))
-            for part in parts:
+            self._socket.sendall(_LENGTHS.pack(len(head), len(sizes)) + sizes + head)
+            for part in large:
                 self._socket.sendall(part)
 
     def receive(self) -> Any:
         """Raises EOFError once the other side has gone."""
-        (count,) = _COUNT.unpack(self._read(_COUNT.size))
-        sizes = _COUNT.iter_unpack(self._read(count * _COUNT.size))
-        head, *buffers = (self._read(size) for (size,) in sizes)
-        return pickle.loads(head, buffers=buffers)
+        head_bytes, sizes_bytes = _LENGTHS.unpack(self._read(_LENGTHS.size))
+        sizes, head = self._read(sizes_bytes), self._read(head_bytes)
+        large = [self._read(size) for (size,) in _SIZE.iter_unpack(sizes)]
+        return pickle.loads(head, buffers=large)
 
     def close(self) -> None:
         self._socket.close()

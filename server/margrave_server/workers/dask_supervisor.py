@@ -24,6 +24,8 @@ R = TypeVar("R")
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.1
 _TRIES = 3
+# A search sends one value round after round, and between rounds a lone part may send its own.
+_KEPT_VALUES = 2
 _log = logging.getLogger(__name__)
 
 
@@ -38,7 +40,7 @@ class DaskSupervisor(JobSupervisor):
         super().__init__(cancelled, send)
         self._cluster = cluster
         self._client: Any = None
-        # By id, beside the value, which keeps that id from being reused.
+        # By id and the latest last, beside the value, which keeps that id from being reused.
         self._scattered: dict[int, tuple[object, Any]] = {}
 
     def close(self) -> None:
@@ -83,12 +85,16 @@ class DaskSupervisor(JobSupervisor):
     def _scatter(self, shared: object) -> Any:
         if self._client is None:
             self._client = _connect(self._cluster)
-        if id(shared) not in self._scattered:
+        if (kept := self._scattered.pop(id(shared), None)) is None:
+            # Workers fetch it from each other. A broadcast would race with Dask's memory manager.
             future = self._client.scatter(
-                _Opaque(shared), broadcast=True, hash=False, direct=False, timeout=_CONNECT_SECONDS
+                _Opaque(shared), hash=False, direct=False, timeout=_CONNECT_SECONDS
             )
-            self._scattered[id(shared)] = shared, future
-        return self._scattered[id(shared)][1]
+            kept = shared, future
+        self._scattered[id(shared)] = kept
+        if len(self._scattered) > _KEPT_VALUES:
+            del self._scattered[next(iter(self._scattered))]
+        return kept[1]
 
 
 class _Opaque:

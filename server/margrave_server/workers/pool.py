@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from margrave.errors import LimitExceeded, Unavailable
@@ -53,17 +53,16 @@ class Pool:
             yield Progress("waiting for a worker")
         worker = await self._take_worker()
         deadline = asyncio.get_running_loop().time() + self._job_seconds
-        sent, message = False, None
+        message = None
         try:
-            await worker.send(Job(function, arguments))
-            sent = True
+            worker.send(Job(function, arguments))
             while not isinstance(message := await self._receive(worker, deadline), Finished):
                 yield message
         finally:
             if isinstance(message, Finished):
                 self._release(worker)
             else:
-                recovery = asyncio.create_task(self._recover(worker, has_whole_job=sent))
+                recovery = asyncio.create_task(self._recover(worker))
                 self._recoveries.add(recovery)
                 recovery.add_done_callback(self._recoveries.discard)
         if message.fault:
@@ -103,12 +102,10 @@ class Pool:
                 f"the job ran for the server's limit of {self._job_seconds:g} seconds"
             ) from None
 
-    async def _recover(self, worker: Worker, *, has_whole_job: bool) -> None:
+    async def _recover(self, worker: Worker) -> None:
         try:
-            if not has_whole_job:
-                raise TimeoutError
+            worker.send(Cancel())
             async with asyncio.timeout(_GRACE_SECONDS):
-                await worker.send(Cancel())
                 while not isinstance(await worker.receive(), Finished):
                     pass
         except TimeoutError:
@@ -122,4 +119,6 @@ class Pool:
         if worker.alive:
             self._idle.append(worker)
         elif not self._idle and not self._stopped:
-            self._idle.append(Worker(self._setup))
+            # The next job will try again, and report a failure.
+            with suppress(Unavailable):
+                self._idle.append(Worker(self._setup))

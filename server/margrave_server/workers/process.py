@@ -21,6 +21,8 @@ from margrave_server.workers.messages import Cancel, Finished, Job, Setup
 from margrave_server.workers.supervisor import JobSupervisor
 
 _Inbox = queue.SimpleQueue[tuple[Job, threading.Event]]
+# How long a thread that returns from a compiled loop can wait for the interpreter.
+_SWITCH_SECONDS = 0.0005
 
 
 def main(descriptor: int) -> None:
@@ -28,8 +30,7 @@ def main(descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     channel = Channel(socket.socket(fileno=descriptor))
     setup: Setup = channel.receive()
-    inbox = _Inbox()
-    threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     # The server's log is JSON, and each job checks its own results for overflow.
     warnings.simplefilter("ignore")
     # Imports make many objects and no garbage.
@@ -38,6 +39,9 @@ def main(descriptor: int) -> None:
         importlib.import_module(module)
     gc.freeze()
     gc.enable()
+    # Unpickling a job imports modules too, and two threads can see each other's half made.
+    inbox = _Inbox()
+    threading.Thread(target=_listen, args=(channel, inbox), daemon=True).start()
     if setup.warm:
         threading.Thread(target=lambda: compile_all(serving_only=False), daemon=True).start()
     while True:

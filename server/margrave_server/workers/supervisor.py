@@ -36,15 +36,23 @@ class JobSupervisor(PartSupervisor):
         self._send = send
         self._latest = Progress("")
         self._sent_at = 0.0
+        self._lone_parts = 0
 
     def report(self, progress: Progress) -> None:
-        self._latest = progress
-        self._send_now_and_then(progress)
+        if not self._lone_parts:
+            is_new_stage = progress.stage != self._latest.stage
+            self._latest = progress
+            self._send_now_and_then(progress, at_once=is_new_stage)
 
     def spread(self, function: Callable[[S, T], R], shared: S, parts: Sequence[T]) -> list[R]:
-        if len(parts) == 1:
+        if len(parts) != 1:
+            return self._run_parts(function, shared, parts)
+        # A lone part may spread parts of its own, but the stage is still its caller's.
+        self._lone_parts += 1
+        try:
             return [function(shared, parts[0])]
-        return self._run_parts(function, shared, parts)
+        finally:
+            self._lone_parts -= 1
 
     def close(self) -> None:
         """The job is over."""
@@ -61,12 +69,11 @@ class JobSupervisor(PartSupervisor):
         return in_threads(run, parts)
 
     def _report_parts(self, fraction: float) -> None:
-        if self._latest.fraction is None:
+        if self._latest.fraction is None and not self._lone_parts:
             self._send_now_and_then(Progress(self._latest.stage, fraction))
 
-    def _send_now_and_then(self, progress: Progress) -> None:
-        # A new stage, which has no fraction yet, is always news.
+    def _send_now_and_then(self, progress: Progress, *, at_once: bool = False) -> None:
         now = time.monotonic()
-        if not progress.fraction or now - self._sent_at > _SECONDS_BETWEEN_REPORTS:
+        if at_once or now - self._sent_at > _SECONDS_BETWEEN_REPORTS:
             self._sent_at = now
             self._send(progress)

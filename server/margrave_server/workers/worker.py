@@ -6,7 +6,10 @@ import socket
 import subprocess
 import sys
 import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from margrave.errors import Unavailable
@@ -20,38 +23,26 @@ class Worker:
     """A fresh interpreter, never a fork: forking beside gRPC's threads is not safe."""
 
     def __init__(self, setup: Setup) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                # -P keeps the files of the current folder from standing in for modules.
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "margrave_server.workers.process",
-                    str(theirs.fileno()),
-                ],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-            )
-        niceness = os.getpriority(os.PRIO_PROCESS, 0) + _LOWER_PRIORITY_BY
-        os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
-        self._channel = Channel(ours)
-        self._channel.send(setup)
+        try:
+            self._process, connection = _start_process()
+        except OSError as error:
+            raise Unavailable(f"the server cannot start a worker: {error.strerror}") from None
+        self._channel = Channel(connection)
         self._inbox: asyncio.Queue[Any] = asyncio.Queue()
         self._killed = False
-        loop = asyncio.get_running_loop()
-        threading.Thread(target=self._listen, args=(loop,), daemon=True).start()
+        self._loop = asyncio.get_running_loop()
+        self._sender = ThreadPoolExecutor(1, thread_name_prefix="to-worker")
+        self.send(setup)
+        threading.Thread(target=self._listen, daemon=True).start()
 
     @property
     def alive(self) -> bool:
         return not self._killed and self._process.poll() is None
 
-    async def send(self, message: object) -> None:
-        # If the process has died, `receive` says so.
-        with suppress(OSError):
-            await asyncio.to_thread(self._channel.send, message)
+    def send(self, message: object) -> None:
+        """Messages go in order and in the background. `receive` tells of any failure."""
+        if not self._killed:
+            self._sender.submit(self._send, message)
 
     async def receive(self) -> Any:
         return await self._inbox.get()
@@ -61,13 +52,25 @@ class Worker:
         self._killed = True
         self._inbox.put_nowait(Finished(Unavailable(reason)))
         self._process.kill()
+        self._sender.shutdown(wait=False, cancel_futures=True)
 
-    def _listen(self, loop: asyncio.AbstractEventLoop) -> None:
+    def _send(self, message: object) -> None:
+        try:
+            self._channel.send(message)
+        except OSError:
+            self._process.kill()
+        except Exception:
+            self._deliver(Finished(fault=traceback.format_exc()))
+
+    def _deliver(self, message: object) -> None:
+        self._loop.call_soon_threadsafe(self._inbox.put_nowait, message)
+
+    def _listen(self) -> None:
         # RuntimeError: the loop has closed, and nobody is waiting.
         with suppress(RuntimeError):
             try:
                 while True:
-                    loop.call_soon_threadsafe(self._inbox.put_nowait, self._channel.receive())
+                    self._deliver(self._channel.receive())
             except EOFError:
                 pass
             finally:
@@ -75,4 +78,22 @@ class Worker:
                 self._process.wait()
                 self._channel.close()
                 reason = "the worker process died, perhaps for lack of memory"
-                loop.call_soon_threadsafe(self.kill, reason)
+                self._loop.call_soon_threadsafe(self.kill, reason)
+
+
+def _start_process() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            # -P keeps the files of the current folder from standing in for modules.
+            [sys.executable, "-P", "-m", "margrave_server.workers.process", str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+        )
+    niceness = os.getpriority(os.PRIO_PROCESS, 0) + _LOWER_PRIORITY_BY
+    os.setpriority(os.PRIO_PROCESS, process.pid, niceness)
+    # When memory runs out, Linux then ends a job rather than the server that holds its upload.
+    with suppress(OSError):
+        Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")
+    return process, ours

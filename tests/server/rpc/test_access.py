@@ -116,6 +116,22 @@ def test_readiness_waits_for_a_preloaded_model_and_needs_no_token(guarded, pem):
     eventually(lambda: guarded.get("/readyz")[0] == 200)
 
 
+@pytest.mark.filterwarnings("ignore::margrave.MargraveWarning")
+def test_a_predict_token_is_shown_no_cell_of_the_training_rows(guarded, pem):
+    files = {"ca": pem / "ca.crt", "cert": pem / "caller.crt", "key": pem / "caller.key"}
+    table = {"ward": ["psychiatry"] * 4 + ["oncology"] * 4, "dose": ["5 mg", "10 mg"] * 4}
+    with mg.connect(guarded.address, token="secret-new", **files) as manager:
+        manager.fit("wards", table, [0] * 4 + [1] * 4, mg.Parzen(sigma=1))
+        whole = manager.model("wards").info
+    assert "oncology" in whole.features[0].categories
+    assert "mg" in "".join(whole.warnings)
+    with mg.connect(guarded.address, token="secret-predict", **files) as caller:
+        model = caller.model("wards")
+        shown = [(each.name, each.categories) for each in model.info.features]
+        assert (shown, model.info.warnings) == ([("ward", ()), ("dose", ())], ())
+        assert model.predict(table).tolist() == [0] * 4 + [1] * 4
+
+
 def test_metrics_take_a_token_of_any_role(guarded):
     assert guarded.get("/metrics")[0] == 401
     for token, expected in {"wrong": 401, "metrics": 200, "predict": 200}.items():

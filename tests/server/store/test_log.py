@@ -1,12 +1,14 @@
 """The store's rules, on a folder and on S3."""
 
+import random
 import stat
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from margrave.errors import DamagedModel, InUse, InvalidInput, NotFound
+from margrave.errors import Cancelled, DamagedModel, InUse, InvalidInput, NotFound, Unavailable
+from margrave_server.store import objects
 from margrave_server.store.history import History
 from margrave_server.store.log import Store
 from tests.s3 import moto_server
@@ -142,3 +144,25 @@ def test_a_damaged_entry_never_brings_back_an_old_alias_or_number(tmp_path):
             history.select(selector)
     assert add(store).version == 4
     assert store.set_alias(M, "prod", 2).select("").version == 2
+
+
+def test_a_large_file_travels_in_pieces(location, monkeypatch):
+    # The least that S3 takes as a part.
+    monkeypatch.setattr(objects, "_PIECE_BYTES", 5 * 2**20)
+    store, data = Store(location), random.Random(0).randbytes(5 * 2**20 + 7)
+    assert store.read("m", add(store, data)) == data
+
+
+def test_a_fit_abandoned_while_its_file_is_written_leaves_nothing(tmp_path):
+    store = Store(str(tmp_path))
+    with pytest.raises(Cancelled):
+        store.add(M, b"model", "parzen", "", lambda: any(tmp_path.rglob("*.margrave")))
+    assert not any(path.is_file() for path in tmp_path.rglob("*"))
+    assert add(store).version == 1
+
+
+def test_an_entry_that_can_be_neither_made_nor_listed_is_an_error_and_no_hang(tmp_path):
+    store = Store(str(tmp_path))
+    (tmp_path / "models/m/log/0000000001.json").mkdir(parents=True)
+    with pytest.raises(Unavailable):
+        add(store)

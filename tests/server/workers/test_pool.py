@@ -97,3 +97,11 @@ async def test_the_queue_is_bounded_and_a_stop_fails_all_that_is_in_it(pool):
     for outcome in (anext(running), waiting):
         with pytest.raises(Unavailable, match="stopping"):
             await outcome
+
+
+@with_pool()
+async def test_a_job_that_cannot_be_sent_fails_and_keeps_its_worker(pool):
+    pid, _ = await last(pool, "echo", None)
+    with pytest.raises(RuntimeError, match="pickle"):
+        await last(pool, "echo", lambda: None)
+    assert await last(pool, "echo", 7) == (pid, 7)

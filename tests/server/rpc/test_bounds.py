@@ -1,0 +1,52 @@
+"""Small requests that would grow, and large ones that come together."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import margrave as mg
+from margrave_server.rpc.budget import Budget
+
+ROWS = 10_000
+TWO = np.arange(ROWS) % 2
+NEARLY_EMPTY = csr_array(([1.0, 2.0], ([0, 1], [0, 1])), shape=(ROWS, 50))
+
+
+@pytest.fixture(scope="module")
+def bounded(server):
+    """Its server allows 2 MiB."""
+    with mg.connect(server.address) as client:
+        yield client
+
+
+def test_sparse_rows_cannot_ask_a_worker_for_a_huge_dense_table(bounded):
+    rows, labels = np.random.default_rng(0).normal(size=(4, 50)), [0, 0, 1, 1]
+    model = bounded.fit("grows", rows, labels, mg.MaxMargin(kernel="linear"))
+    for job in (
+        lambda: bounded.fit("grows", NEARLY_EMPTY, TWO),
+        lambda: bounded.sigma_sweep(NEARLY_EMPTY, TWO),
+        lambda: bounded.boundary_score(NEARLY_EMPTY, TWO, hyperplane=model, sigma=1),
+        lambda: bounded.point_score(rows, labels, NEARLY_EMPTY, 1),
+        lambda: model.evaluate(NEARLY_EMPTY, TWO),
+    ):
+        with pytest.raises(mg.LimitExceeded, match=r"prepared rows.*--max-bytes"):
+            job()
+
+
+def test_many_classes_cannot_ask_for_huge_answers(bounded):
+    labels = np.arange(ROWS) % 100
+    rows, spec = labels[:, None] / 2, mg.Parzen(sigma=0.1)
+    with pytest.raises(mg.LimitExceeded, match="held-out answers"):
+        bounded.fit("many", rows, labels, spec, folds=2)
+    model = bounded.fit("many", rows[:100], labels[:100], spec)
+    with pytest.raises(mg.LimitExceeded, match="bytes of answers"):
+        model.evaluate(rows, labels)
+    assert model.score(rows[:100], labels[:100]) == 1
+
+
+def test_a_budget_refuses_only_what_others_leave_no_room_for():
+    budget = Budget(10)
+    with budget.hold(6), budget.hold(4), pytest.raises(mg.Unavailable), budget.hold(1):
+        pass
+    with budget.hold(11):
+        pass
