@@ -59,7 +59,7 @@ class Newton:
             self._least_near = len(near) // 8
             raised = self.penalty * (_GROWTH if steps > 3 else _GROWTH**2)
             # Rounding in a slack, times ρ, must stay small beside the multipliers.
-            self.penalty = min(raised, 1e10 * float(point.multipliers.max()) or raised)
+            self.penalty = min(raised, 1e14 * float(point.multipliers.max()) or raised)
         self._point = point
         return point
 

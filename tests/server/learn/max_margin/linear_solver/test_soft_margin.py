@@ -72,6 +72,12 @@ def test_columns_of_very_different_sizes(width, large):
     assert_optimal(X, y, 1, solve(X, y, 1))
 
 
+def test_rows_that_differ_only_in_a_tiny_column():
+    counts = [[2, 1, 0, 1, 1], [1, 2, 1, 1, 2], [1, 1, 0, 1, 0], [2, 0, 0, 1, 1], [0, 0, 1, 2, 1]]
+    X, y = np.array(counts) * [1.4e-3, 1.2e4, 1.3e5, 4.7e5, 0.032], np.array([0, 1, 0, 0, 1])
+    assert_optimal(X, y, 1, solve(X, y, 1))
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e4, 1e9])
 def test_a_change_of_unit_is_a_change_of_C(unit):
     X, y = noisy(5, 200, 4)
