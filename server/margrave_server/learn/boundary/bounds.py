@@ -21,6 +21,7 @@ from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.projections import EPSILON, pieces
 
 _MOST_FOR_EIGENVALUES = 192
+_CENTRE_ROWS = 512
 _PAIRS_FOR_NORMS, _LEAST_BLOCK = 2**25, 1024
 # The share by which a bound may be left looser than it could be.
 _SPARE = 0.01
@@ -65,7 +66,7 @@ def upper_bound(mixture: Mixture, crowding: Crowding, found: float) -> float:
         if max(rest, enough) < bound:
             bound = min(bound, _spectral_radius(mixture, error) + rest)
         if enough < bound:
-            bound = min(bound, _norm_by_moments(mixture, error))
+            bound = min(bound, _norm_by_moments(mixture, error, bound))
         if 2 * found < bound:
             size = max(_PAIRS_FOR_NORMS // len(mixture), _LEAST_BLOCK)
             norm = partial(_norm, mixture, error)
@@ -114,7 +115,7 @@ def _norm(mixture: Mixture, error: float, rows: Indices) -> float:
     return math.sqrt(abs(square) + (error + len(rows) * EPSILON) * abs(weights).sum() ** 2)
 
 
-def _norm_by_moments(mixture: Mixture, error: float) -> float:
+def _norm_by_moments(mixture: Mixture, error: float, useless: float) -> float:
     """A bound on the RKHS norm in linear time, by a Taylor series. It is tight at large σ.
 
     With q_j = (p_j − centre) / σ, the series' orders are orthogonal, and order k holds the Poisson
@@ -122,10 +123,14 @@ def _norm_by_moments(mixture: Mixture, error: float) -> float:
     with their signs, and the rest by the triangle inequality.
     """
     space, sigma, sizes = mixture.projections, mixture.sigma, abs(mixture.weights)
-    centre = space.combine(sizes[None] / sizes.sum())
+    # Any centre will do, and in a feature space each row in it costs a column of kernel values.
+    drawn = np.diff(np.round(sizes.cumsum() * (_CENTRE_ROWS / sizes.sum())), prepend=0)
+    centre = space.combine(drawn[None] / _CENTRE_ROWS)
     squares = space.norms - 2 * space.inner(centre)[0] + space.dot(centre, centre)
     squares = np.maximum(squares, 0) / sigma**2
     damped = mixture.weights * np.exp(-squares / 2)
-    first = space.lengths((space.combine(damped[None]) - damped.sum() * centre) / sigma)[0]
     rest = sizes @ np.sqrt(gammainc(2, squares))
+    if math.hypot(damped.sum(), rest) * (1 + _SPARE) >= useless:
+        return useless
+    first = space.lengths((space.combine(damped[None]) - damped.sum() * centre) / sigma)[0]
     return math.hypot(damped.sum(), first, rest) + math.sqrt(error) * float(sizes.sum())

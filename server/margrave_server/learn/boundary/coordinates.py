@@ -6,12 +6,10 @@ from scipy.sparse import csr_array, eye_array, issparse, vstack
 
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.boundary.chart import Chart
-from margrave_server.learn.boundary.gaussian_sums import projected_sums
+from margrave_server.learn.boundary.gaussian_sums import Side
 from margrave_server.learn.boundary.projections import EPSILON, Projections, squared_lengths
 
 _SMALL_MATRIX = 2**18
-# Fewer pairs than this do not repay laying the rows out for the compiled sum.
-_FEW_PAIRS = 2**16
 
 
 def project(rows: Rows, normal: Floats, offset: float, centre: int = 0) -> Projections:
@@ -68,22 +66,10 @@ class _RowProjections(Projections):
     _members: Indices
     _heights: Floats
 
-    def gaussian_sums(
-        self,
-        queries: Indices,
-        centres: Indices,
-        coefficients: Floats,
-        sigma: float,
-        tolerance: float = 0.0,
-    ) -> Floats:
-        if len(queries) * len(centres) <= _FEW_PAIRS:
-            return super().gaussian_sums(queries, centres, coefficients, sigma)
-        return projected_sums(
-            (self._rows[self._members[queries]], self._heights[queries]),
-            (self._rows[self._members[centres]], self._heights[centres]),
-            coefficients,
-            sigma,
-            tolerance,
+    def sides(self, queries: Indices, centres: Indices) -> tuple[Side, Side]:
+        return (
+            Side(self._rows[self._members[queries]], self._heights[queries]),
+            Side(self._rows[self._members[centres]], self._heights[centres]),
         )
 
 

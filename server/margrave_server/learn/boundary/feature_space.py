@@ -9,6 +9,7 @@ from scipy.sparse import csr_array, eye_array
 
 from margrave.errors import InvalidInput
 from margrave_server.learn.arrays import Floats, Indices, Rows
+from margrave_server.learn.boundary.gaussian_sums import Side
 from margrave_server.learn.boundary.projections import EPSILON, Projections, squared_lengths
 from margrave_server.learn.boundary.score import Section
 from margrave_server.learn.contract import Examples
@@ -16,7 +17,8 @@ from margrave_server.learn.kernels.expansion import KernelExpansion
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.sums import kernel_sum
 
-_MOST_HELD_ROWS = 2048
+# Past this many rows the climbs are made in a subspace, of about this many dimensions.
+_MOST_HELD_ROWS, _SPAN_WIDTH = 2048, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +49,14 @@ class FeatureProjections(Projections):
     A point Σ β_j p_j is held as β, followed by its inner products with the p_j.
     """
 
-    # Kernel values are computed anew for each batch of points, so a batch is never cut.
-    batch = 2**31
-
     def __init__(self, images: _Images, along: Floats) -> None:
         self._images, self._along = images, along
         self._everything = np.arange(len(along))
         self.diagonal = abs(images.paired(self._everything, self._everything))
         self.norms = np.maximum(self.diagonal - along**2, 0)
-        self.width, self.cost = 2 * len(along), len(along) ** 2
+        self.slow_steps = len(along) > _MOST_HELD_ROWS
+        self.width = 2 * len(along)
+        self.cost = len(along) * (_SPAN_WIDTH if self.slow_steps else len(along))
         self.rounding = 64 * EPSILON * self.diagonal.max()
 
     def take(self, chosen: Indices) -> Projections:
@@ -65,7 +66,7 @@ class FeatureProjections(Projections):
         return self.combine(np.equal.outer(chosen, self._everything).astype(np.float64))
 
     def combine(self, coefficients: Floats) -> Floats:
-        if len(self) <= _MOST_HELD_ROWS:
+        if not self.slow_steps:
             return np.hstack([coefficients, coefficients @ self._held])
         sizes, images = abs(coefficients), self._images
         felt = sizes > sizes.max(axis=1, keepdims=True) * (EPSILON / len(self))
@@ -89,6 +90,13 @@ class FeatureProjections(Projections):
     def gaps(self, left: Indices, right: Indices) -> Floats:
         squares = self.diagonal[left] + self.diagonal[right] - 2 * self._images.paired(left, right)
         return np.sqrt(np.maximum(squares - (self._along[left] - self._along[right]) ** 2, 0))
+
+    def sides(self, queries: Indices, centres: Indices) -> tuple[Side, Side]:
+        images, along, diagonal = self._images, self._along, self.diagonal
+        return (
+            Side(images.rows[queries], along[queries], images.kernel, diagonal[queries]),
+            Side(images.centres[centres], along[centres], images.kernel, diagonal[centres]),
+        )
 
     @cached_property
     def _held(self) -> Floats:

@@ -4,7 +4,7 @@
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import float32, float64
@@ -13,34 +13,49 @@ from numpy.typing import NDArray
 from margrave_server.learn.arrays import Floats, Rows
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.kernels.exponential import LOG2_E, exp2
+from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.lanes import padded
 from margrave_server.learn.kernels.tiling import Tiling
 
 
+class Side(NamedTuple):
+    """The queries or the centres: rows, their m and, in a feature space, its kernel and k(x, x)."""
+
+    rows: Rows
+    heights: Floats
+    kernel: Kernel | None = None
+    diagonal: Floats = np.zeros(0)
+
+
 def projected_sums(
-    queries: tuple[Rows, Floats],
-    centres: tuple[Rows, Floats],
+    queries: Side,
+    centres: Side,
     coefficients: Floats,
     sigma: float,
     tolerance: float,
 ) -> Floats:
-    """Σ_j coefficients_j exp(−‖p_i − p_j‖² / 2σ²). Queries and centres are rows and their m."""
-    (query_rows, query_heights), (centre_rows, centre_heights) = queries, centres
-    tiling, largest = Tiling(None, centre_rows), float(abs(coefficients).max())
-    error = _single_error(tiling, centre_heights, sigma) if tolerance else math.inf
+    """Σ_j coefficients_j exp(−‖p_i − p_j‖² / 2σ²), with the log of a term off by `tolerance`."""
+    kernel = centres.kernel
+    tiling, largest = Tiling(kernel, centres.rows), float(abs(coefficients).max())
+    error = _single_error(tiling, centres.heights, sigma) if tolerance and not kernel else math.inf
     precision = np.float32 if error < tolerance else np.float64
-    terms = np.array([centre_heights, coefficients / largest], precision)
+    terms = np.array([centres.heights, coefficients / largest], precision)
     rate = terms.dtype.type(LOG2_E / (2 * sigma**2))
 
     def sums_at(block: slice) -> NDArray[Any]:
         count = block.stop - block.start
         heights, sums = np.zeros(padded(count), precision), np.zeros(padded(count), precision)
-        heights[:count] = query_heights[block]
-        for first, tile in tiling.tiles(query_rows[block], precision):
+        heights[:count] = queries.heights[block]
+        for first, tile in tiling.tiles(queries.rows[block], precision):
+            if kernel:
+                tile *= -2
+                tile += centres.diagonal[first : first + len(tile), None]
+                tile[:, :count] += queries.diagonal[block]
             _add_gaussians(tile, heights, terms[0, first:], terms[1, first:], rate, sums)
         return sums[:count]
 
-    return np.concatenate(tiling.in_blocks(len(query_heights), sums_at), dtype=np.float64) * largest
+    sums = tiling.in_blocks(len(queries.heights), sums_at)
+    return np.concatenate(sums, dtype=np.float64) * largest
 
 
 def _single_error(tiling: Tiling, centre_heights: Floats, sigma: float) -> float:

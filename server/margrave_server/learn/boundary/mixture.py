@@ -9,7 +9,7 @@ from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.boundary.projections import EPSILON, LEAST_EXPONENT, Projections, pieces
 from margrave_server.learn.work import in_threads
 
-_CELLS_AT_ONCE = 2**19
+_CELLS_AT_ONCE, _LEAST_BATCH = 2**19, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Mixture:
 
     def evaluate(self, points: Floats) -> tuple[Floats, Floats]:
         """log |f| at each point, and σ² times its gradient."""
-        parts = pieces(len(points), max(_CELLS_AT_ONCE // len(self), self.projections.batch))
+        parts = pieces(len(points), max(_CELLS_AT_ONCE // len(self), _LEAST_BATCH))
         if len(parts) == 1:
             return self._evaluate(points)
         values, shifts = zip(

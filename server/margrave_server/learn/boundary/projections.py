@@ -7,12 +7,13 @@ from scipy.sparse import issparse
 
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.boundary.chart import Chart
-from margrave_server.learn.work import in_threads
+from margrave_server.learn.boundary.gaussian_sums import Side, projected_sums
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Lower exponents count as this: it changes no sum, and avoids slow subnormal arithmetic.
 LEAST_EXPONENT = -600.0
-_TILE = 512
+# Fewer pairs than this do not repay laying the rows out for the compiled sum.
+_FEW_PAIRS = 2**16
 
 
 def pieces(count: int, size: int) -> list[slice]:
@@ -36,7 +37,7 @@ class Projections(ABC):
         rounding: The most by which a squared distance made from inner products can be wrong.
         cost: About how many multiply-adds one step of a climb takes.
         chart: Where the points lie among the rows' columns. A feature space has none.
-        batch: How many points to handle at once, at the least.
+        slow_steps: Whether a step would go over every pair of rows, unless made in a subspace.
     """
 
     norms: Floats
@@ -44,7 +45,7 @@ class Projections(ABC):
     width: int
     cost: int
     chart: Chart | None = None
-    batch = 16
+    slow_steps = False
 
     def __len__(self) -> int:
         return len(self.norms)
@@ -72,6 +73,10 @@ class Projections(ABC):
     @abstractmethod
     def gaps(self, left: Indices, right: Indices) -> Floats:
         """‖p_i − p_j‖ by direct differences, for pairs of rows equally far from the plane."""
+
+    @abstractmethod
+    def sides(self, queries: Indices, centres: Indices) -> tuple[Side, Side]:
+        """The rows behind two sets of projections."""
 
     def factors(self, points: Floats) -> tuple[Floats, Floats]:
         """Two arrays such that `left @ right.T` holds the points' inner products."""
@@ -113,13 +118,8 @@ class Projections(ABC):
 
         If the queries are among the centres, the log of each term may be off by `tolerance`.
         """
-
-        def sums_at(part: slice) -> Floats:
-            sums = np.zeros(len(queries[part]))
-            for tile in pieces(len(centres), 2 * _TILE):
-                exponents = self.squared_distances(queries[part], centres[tile])
-                exponents *= -0.5 / sigma**2
-                sums += np.exp(np.maximum(exponents, LEAST_EXPONENT)) @ coefficients[tile]
-            return sums
-
-        return np.concatenate(in_threads(sums_at, pieces(len(queries), _TILE)))
+        if len(queries) * len(centres) > _FEW_PAIRS:
+            return projected_sums(*self.sides(queries, centres), coefficients, sigma, tolerance)
+        exponents = self.squared_distances(queries, centres) * (-0.5 / sigma**2)
+        sums: Floats = np.exp(np.maximum(exponents, LEAST_EXPONENT)) @ coefficients
+        return sums

@@ -12,6 +12,7 @@ from margrave_server.learn.boundary.chart import Chart
 from margrave_server.learn.boundary.climb import climb, distinct
 from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.projections import EPSILON
+from margrave_server.learn.boundary.span import climb_in_span
 from margrave_server.learn.boundary.starts import Screening, affordable, sample, starts_near
 
 # In units of σ. Inner products blur a wide mixture's peak, and mislead the search in a wider one.
@@ -75,14 +76,20 @@ def _cluster_peak(mixture: Mixture) -> Peak:
 
 
 def _climb_from(mixture: Mixture, seeds: Indices) -> tuple[float, Floats]:
-    """The highest log |f| that is reached, and where."""
+    """The highest log |f| that is reached and, unless the climbs were in a span, where."""
+    if mixture.projections.slow_steps:
+        return climb_in_span(mixture, seeds, _local_peaks), np.zeros(0)
+    points, values = _local_peaks(mixture, seeds)
+    return float(values.max()), points[values.argmax()]
+
+
+def _local_peaks(mixture: Mixture, seeds: Indices) -> tuple[Floats, Floats]:
     points = starts_near(mixture, seeds)
     for steps in (1, 3):
         points, values = climb(mixture, points, steps=steps)
         most = max(len(points) // 4, _CHEAP_CELLS // len(mixture), 3)
         points = points[distinct(mixture, points, values, most)]
-    points, values = climb(mixture, points)
-    return float(values.max()), points[values.argmax()]
+    return climb(mixture, points)
 
 
 def _separate(mixture: Mixture) -> list[Indices]:

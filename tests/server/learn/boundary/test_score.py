@@ -251,3 +251,26 @@ def test_feature_space_against_explicit_features(name, sigma):
     )
     assert score.log_score == pytest.approx(peak, abs=1e-6)
     assert score.margin == pytest.approx(abs(features @ w + 0.3).min() / np.linalg.norm(w))
+
+
+@pytest.mark.parametrize("sigma", [0.02, 0.2, 0.5, 5])
+@pytest.mark.parametrize("kernel", [Kernel("rbf", 0.5), Kernel("poly", 0.2, 3, 1.0)])
+def test_climbs_in_a_span_reach_the_peak_of_the_whole_feature_space(kernel, sigma, monkeypatch):
+    random = np.random.default_rng(5)
+    X = random.normal(size=(600, 5))
+    rows = examples(X, X[:, 0] + random.normal(size=600))
+    model = surface(kernel, X[:30], np.sign(X[:30, 0]), 0.1)
+    whole = section_in_feature_space(rows, model).score(sigma)
+    monkeypatch.setattr(feature_space, "_MOST_HELD_ROWS", 0)
+    score = section_in_feature_space(rows, model).score(sigma)
+    assert score.log_score == pytest.approx(whole.log_score, abs=1e-6)
+    assert score.log_upper_bound == pytest.approx(whole.log_upper_bound, abs=1e-6)
+
+
+def test_compiled_sums_in_feature_space_match_direct_ones():
+    random = np.random.default_rng(6)
+    X, terms, rows = random.normal(size=(300, 3)), random.random(300), np.arange(300)
+    model = surface(Kernel("poly", 0.3, 2, 1.0), X[:9], random.normal(size=9), 0.1)
+    space = section_in_feature_space(examples(X, X[:, 0]), model).projections
+    expected = np.exp(space.squared_distances(rows[20:], rows) / -0.5) @ terms
+    assert space.gaussian_sums(rows[20:], rows, terms, 0.5) == pytest.approx(expected, rel=1e-10)
