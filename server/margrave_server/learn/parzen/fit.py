@@ -10,21 +10,28 @@ from margrave_server.learn.arrays import Floats
 from margrave_server.learn.contract import Examples, Fitted
 from margrave_server.learn.parzen.leave_one_out import Groups, best_sigma
 from margrave_server.learn.parzen.model import ParzenClassifier
+from margrave_server.learn.repeats import find_copies
 
 # More rows than this would hardly change the choice. Each is still tested against all the others.
 _MOST_TESTED = 20_000
 
 
 def fit(spec: Parzen, examples: Examples) -> Fitted[ParzenClassifier]:
-    masses, priors = _masses(spec, examples)
     sigma, trials = spec.sigma, tuple[Trial, ...]()
     if sigma is None:
-        sigma, trials = _choose_sigma(replace(examples, weights=masses))
-    order = np.argsort(examples.labels, kind="stable")
-    classifier = ParzenClassifier(
-        examples.rows[order], examples.labels[order], masses[order], sigma
-    )
+        sigma, trials = _choose_sigma(replace(examples, weights=_masses(spec, examples)[0]))
+    centres = _merged(examples)
+    masses, priors = _masses(spec, centres)
+    classifier = ParzenClassifier(centres.rows, centres.labels, masses, sigma)
     return Fitted(classifier, replace(spec, sigma=sigma, priors=priors), trials=trials)
+
+
+def _merged(examples: Examples) -> Examples:
+    """In class order, with one row for all of a class's copies of it."""
+    keys = examples.labels * len(examples) + find_copies(examples.rows)[1]
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    weights = np.bincount(places, examples.weights).astype(np.float64)
+    return replace(examples.take(firsts), weights=weights)
 
 
 def _masses(spec: Parzen, examples: Examples) -> tuple[Floats, tuple[float, ...] | None]:
