@@ -14,6 +14,7 @@ from margrave_server.features.faults import column_list, quoted
 from margrave_server.features.names import find_columns
 from margrave_server.features.reading import bad_texts
 from margrave_server.features.reshape import as_text, column_at, with_nan
+from margrave_server.features.row_numbers import could_count, numbers_the_rows
 from margrave_server.features.rules import Rules
 from margrave_server.features.schema import LeftOut, Schema
 from margrave_server.features.table import ColumnRoles, NumberColumn, Table, TextColumn
@@ -29,7 +30,6 @@ _NOT_ISO = "dates or times that are not all written like 2024-01-31"
 
 _LEAST_UNIQUE_CELLS = 4
 _UNIQUE_SHARE = 0.9
-_LEAST_COUNTER_ROWS = 12
 # More columns of row numbers than this are ranks, which are measurements.
 _MOST_COUNTERS = 3
 _HEAD_ROWS = 128
@@ -41,7 +41,7 @@ def infer_schema(
     """The schema, and warnings. Rows of weight zero count as absent."""
     ignored = _named(table, roles.ignore, "ignore")
     declared = _named(table, roles.categorical, "categorical")
-    survey = _Survey(table, weights)
+    survey = _Survey(table, weights, roles.measured)
     for position in sorted({*declared, *_worth_a_look(table, survey.counted)} - ignored):
         checkpoint()
         survey.look_at(position, declared=position in declared)
@@ -69,8 +69,8 @@ def infer_schema(
 class _Survey:
     """What has been found so far. A column that is not noted is a plain number."""
 
-    def __init__(self, table: Table, weights: Floats) -> None:
-        self.table, self.weights, self.rules = table, weights, Rules()
+    def __init__(self, table: Table, weights: Floats, measured: frozenset[int]) -> None:
+        self.table, self.weights, self.measured, self.rules = table, weights, measured, Rules()
         self.counted = np.flatnonzero(weights)
         self.dates: list[int] = []
         self.totals: dict[int, dict[str, float]] = {}
@@ -95,8 +95,10 @@ class _Survey:
             self.reasons[position] = _EMPTY
         elif is_date:
             self.dates.append(position)
-        elif _could_count(head, len(self.counted))[0] and _counts(values[self.counted]):
-            self.identifiers[position] = _COUNTER
+        elif could_count(head, len(self.counted))[0] and position not in self.measured:
+            name = self.table.names[position] if self.table.names else ""
+            if numbers_the_rows(values[self.counted], name):
+                self.identifiers[position] = _COUNTER
 
     def _look_at_text(self, position: int, column: TextColumn) -> None:
         if plainly_words(column, self.counted, self.rules):
@@ -193,32 +195,11 @@ def _worth_a_look(table: Table, counted: Indices) -> Iterable[int]:
         entries = np.bincount(head.indices, minlength=len(positions))
         positions = positions[entries >= max(head.shape[0] - 1, 1)]
         head = head[:, positions].toarray()
-    return map(int, positions[_are_empty(head) | _could_count(head, len(counted))])
+    return map(int, positions[_are_empty(head) | could_count(head, len(counted))])
 
 
 def _are_empty(head: NDArray[Any]) -> Any:
     return np.isnan(head).all(axis=0)
-
-
-def _could_count(head: NDArray[Any], rows: int) -> Any:
-    """Which columns are different whole numbers, close enough together to number the rows.
-
-    Row numbers may have been shuffled, and a third of them split off.
-    """
-    if rows < _LEAST_COUNTER_ROWS:
-        return np.zeros(head.shape[1], np.bool_)
-    ordered = np.sort(head.astype(np.float64), axis=0)
-    # In few rows, different numbers that nearly fill their range come about by chance.
-    span = rows - 1 if rows < 3 * _LEAST_COUNTER_ROWS else 1.5 * rows
-    return (
-        (ordered[-1] <= ordered[0] + span)
-        & (ordered[1:] > ordered[:-1]).all(axis=0)
-        & (ordered == np.floor(ordered)).all(axis=0)
-    )
-
-
-def _counts(values: NDArray[Any]) -> bool:
-    return bool(_could_count(values[:, None], len(values))[0])
 
 
 def _check(schema: Schema) -> None:

@@ -47,7 +47,7 @@ class Preparation:
     warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if len(self.scaling.fills) != self.schema.number_count or not 0 < self.indicator <= LARGEST:
+        if self.scaling.width != self.schema.number_count or not 0 < self.indicator <= LARGEST:
             raise ValueError("the scaling does not match the columns")
 
     @property
@@ -248,7 +248,7 @@ def _measure(
     if not (scale or schema.categories) and 0 < moments.deviation.max() < 1 / LARGEST:
         raise InvalidInput("the rows differ by too little to compute with; use `scale`")
     scale = scale and (bool(schema.categories) or not _is_normalised(moments))
-    scaling = Scaling.of(moments, scale=scale)
+    scaling = Scaling.standardising(moments) if scale else Scaling.unchanged(moments.mean)
     occupied = np.where(scaling.offsets == 0, moments.occupied, 1).sum() + len(schema.categories)
     sparse = schema.width >= _SPARSE_WIDTH and bool(occupied <= _SPARSE_SHARE * schema.width)
     gappy = schema.used[: schema.number_count][moments.has_gaps].tolist()
@@ -275,6 +275,6 @@ def _for_kernel_values(table: Table, roles: ColumnRoles) -> Preparation:
         raise WrongColumns(
             f"a precomputed kernel has a column for each row, but this is {rows:,} × {columns:,}"
         )
-    unchanged = Scaling(np.zeros(columns), np.zeros(columns), np.ones(columns))
+    unchanged = Scaling.unchanged(np.zeros(columns))
     sparse = isinstance(table.cells, csr_array)
     return Preparation(Schema(columns, None), unchanged, 1.0, sparse, "error", precomputed=True)

@@ -8,7 +8,7 @@ from numba import float64
 from scipy.sparse import csr_array
 
 from margrave_server.features.moments import Moments
-from margrave_server.learn.arrays import Floats, require_array
+from margrave_server.learn.arrays import Floats, Indices, require_array, require_indices
 from margrave_server.learn.compiled import compiled, reads, writes
 
 # Squared distances between prepared rows stay finite below this.
@@ -24,30 +24,63 @@ class Scaling:
     """A cell becomes (x − offset) / spread, where x is the fill for a gap.
 
     A spread of zero marks a column that was constant. It becomes zero, whatever it holds later.
+
+    Attributes:
+        listed: The columns that have figures. The others, which are most of a wide sparse table,
+            have a fill and an offset of zero, and the `usual_spread`.
+        figures: (3, listed) the fills, the offsets and the spreads.
     """
 
-    fills: Floats
-    offsets: Floats
-    spreads: Floats
+    width: int
+    listed: Indices
+    figures: Floats
+    usual_spread: float
 
     def __post_init__(self) -> None:
-        for name in ("fills", "offsets", "spreads"):
-            require_array(name, getattr(self, name), np.float64, len(self.fills))
+        require_array("the figures", self.figures, np.float64, 3, None)
+        require_indices("the listed columns", self.listed, self.width, self.figures.shape[1])
+        if self.usual_spread not in (0, 1):
+            raise ValueError("the usual spread is neither 0 nor 1")
 
     @classmethod
-    def of(cls, moments: Moments, *, scale: bool) -> "Scaling":
-        mean = moments.mean
-        if not scale:
-            return cls(mean, np.zeros_like(mean), np.ones_like(mean))
-        mostly_zero = moments.occupied < 0.5
+    def unchanged(cls, fills: Floats) -> "Scaling":
+        return cls._listing(fills, np.zeros_like(fills), np.ones_like(fills), 1.0)
+
+    @classmethod
+    def standardising(cls, moments: Moments) -> "Scaling":
+        mean, mostly_zero = moments.mean, moments.occupied < 0.5
         least = np.where(mostly_zero, moments.typical / STEP, 0)
         least = np.where(moments.two_valued, moments.high / STEP - moments.low / STEP, least)
         spreads = np.where(moments.deviation > 0, np.maximum(moments.deviation, least), 0)
-        return cls(mean, np.where(mostly_zero & (spreads > 0), 0, mean), spreads)
+        return cls._listing(mean, np.where(mostly_zero & (spreads > 0), 0, mean), spreads, 0.0)
+
+    @classmethod
+    def _listing(cls, fills: Floats, offsets: Floats, spreads: Floats, usual: float) -> "Scaling":
+        listed = np.flatnonzero((fills != 0) | (offsets != 0) | (spreads != usual))
+        figures = np.array([fills[listed], offsets[listed], spreads[listed]])
+        return cls(len(fills), listed, figures, usual)
+
+    @cached_property
+    def fills(self) -> Floats:
+        return self._for_every_column(self.figures[0], 0.0)
+
+    @cached_property
+    def offsets(self) -> Floats:
+        return self._for_every_column(self.figures[1], 0.0)
+
+    @property
+    def spreads(self) -> Floats:
+        return self._for_every_column(self.figures[2], self.usual_spread)
+
+    def _for_every_column(self, figures: Floats, usual: float) -> Floats:
+        values = np.full(self.width, usual)
+        values[self.listed] = figures
+        return values
 
     @cached_property
     def divisors(self) -> Floats:
-        return np.where(self.spreads > 0, self.spreads, np.inf)
+        spreads = self.spreads
+        return np.where(spreads > 0, spreads, np.inf)
 
     def write(self, block: Floats, out: Floats) -> int:
         """Fill the first columns of `out`. Return the number of gaps, or REFUSED."""

@@ -78,7 +78,12 @@ class LabelledTable:
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """Corrections to the column types. A table without names has the columns "0", "1" and so on."""
+    """Corrections to the column types. A table without names has the columns "0", "1" and so on.
+
+    Attributes:
+        measured: Positions that are never taken for row numbers.
+    """
 
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    measured: frozenset[int] = frozenset()

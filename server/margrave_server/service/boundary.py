@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,7 +49,8 @@ def score_boundary(request: BoundaryRequest[Model]) -> Iterator[BoundaryScore]:
     if isinstance(request.plane, Model):
         scorer = model_scorer(request.plane, request.data, scale=request.scale)
     else:
-        preparation, examples = prepare(request.data, request.roles, scale=request.scale)
+        roles = roles_for([request.plane], request.roles, request.data)
+        preparation, examples = prepare(request.data, roles, scale=request.scale)
         scorer = plane_scorer(request.plane, preparation, examples)
     report("scoring")
     yield replace(scorer.score(request.sigma), warnings=scorer.warnings)
@@ -90,6 +91,15 @@ def check_plane(plane: Model | Hyperplane, data: LabelledTable) -> None:
             f"boundary score needs the model's two classes, {reprlib.repr(list(classes))}",
             rows=strangers[:10],
         )
+
+
+def roles_for(
+    planes: Iterable[Model | Hyperplane], roles: ColumnRoles, data: LabelledTable
+) -> ColumnRoles:
+    """A column that a given plane leans on is a measurement, however much it looks like a count."""
+    width = data.table.shape[1]
+    normals = [p.w for p in planes if isinstance(p, Hyperplane) and len(p.w) == width]
+    return replace(roles, measured=frozenset(np.flatnonzero(np.any(normals, axis=0)).tolist()))
 
 
 def require_two_classes(count: int, holder: str = "the labels have") -> None:

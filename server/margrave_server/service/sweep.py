@@ -29,6 +29,7 @@ from margrave_server.service.boundary import (
     model_scorer,
     plane_scorer,
     require_two_classes,
+    roles_for,
 )
 from margrave_server.service.model import Model
 from margrave_server.service.requests import SweepRequest
@@ -46,7 +47,8 @@ def sweep(request: SweepRequest[Model]) -> Iterator[SweepStep | SweepSummary]:
         check_plane(plane, data)
     linear = [p for p in request.planes if isinstance(p, Model) and not kernel_surface(p)]
     like = linear[0].preparation if linear else None
-    preparation, examples = prepare(data, request.roles, scale=scale, like=like)
+    roles = roles_for(request.planes, request.roles, data)
+    preparation, examples = prepare(data, roles, scale=scale, like=like)
     scorers = [
         plane_scorer(plane, preparation, examples)
         if isinstance(plane, Hyperplane)

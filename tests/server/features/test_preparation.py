@@ -89,12 +89,17 @@ def test_the_cells_type_does_not_matter(dtype):
     assert_array_equal(prepared(matrix), prepared(matrix.astype(float)))
 
 
-def test_a_wide_sparse_table_stays_sparse_and_its_record_is_arrays():
+def test_a_wide_sparse_table_stays_sparse():
     matrix = random_array((500, 55_197), density=0.002, format="csr", rng=0)
     preparation = fitted(matrix)
     assert preparation.apply(table(matrix)).rows.nnz == matrix.nnz
     assert preparation.describe() == ()
-    assert len(pack({"preparation": preparation})) < 3 * 8 * 55_197 + 2000
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_empty_columns_take_no_room_in_the_record(scale):
+    matrix = random_array((50, 200_000), density=1e-5, format="csr", rng=0)
+    assert len(pack({"preparation": fitted(matrix, scale=scale)})) < 32 * matrix.nnz + 2000
 
 
 def test_sparse_rows_of_length_one_are_scaled_already():

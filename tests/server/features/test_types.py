@@ -189,11 +189,31 @@ def test_row_numbers_are_left_out_of_a_matrix(box):
         np.column_stack([np.arange(50), np.ones(50)]),
         np.arange(100).reshape(50, 2),
         np.column_stack([*RANDOM.random((5, 60)).argsort(), NOISE]),
+        np.column_stack([np.arange(1960, 2020), NOISE]),
+        np.column_stack([np.arange(18, 78), NOISE]),
+        np.column_stack([np.arange(-30, 30), NOISE]),
+        np.column_stack([np.argsort(NOISE[:20]), NOISE[:20]]),
     ],
-    ids=["tiny", "only column", "only varying column", "even steps", "ranks"],
+    ids=["tiny", "alone", "varying alone", "even", "ranks", "years", "ages", "grid", "few ranks"],
 )
 def test_whole_numbers_that_may_be_measurements_stay(matrix):
     assert fitted(matrix).width == np.shape(matrix)[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "kind"),
+    [
+        ("PassengerId", 892, "ignored"),
+        ("Unnamed: 0", 500, "ignored"),
+        ("day_id", 1, "ignored"),
+        ("patient", 1, "ignored"),
+        ("humidity", 30, "number"),
+        ("Rank", 1, "number"),
+        ("dose_mg", 0, "number"),
+    ],
+)
+def test_a_name_tells_row_numbers_from_a_measurement(name, first, kind):
+    assert kinds(fitted({name: first + np.arange(60), "x": NOISE}))[name] == kind
 
 
 def test_unique_text_stays_if_it_is_the_only_column():

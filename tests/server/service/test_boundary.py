@@ -26,6 +26,14 @@ def test_a_hard_margin_fit_has_the_known_scores(client, name, dimensions):
     assert_matches(found, case["hyperplanes"][0], dimensions)
 
 
+def test_a_column_that_the_plane_leans_on_is_not_row_numbers(client):
+    rows, plane = np.column_stack([np.arange(60), X[:, 0]]), mg.Hyperplane([1, 0], -29.5)
+    labels = rows[:, 0] > 29
+    assert client.boundary_score(rows, labels, plane, 1, scale=False).margin == 0.5
+    (step,) = client.sigma_sweep(rows, labels, [1], [plane], scale=False).steps
+    assert step.scores[0].margin == 0.5
+
+
 def test_planes_and_points_are_in_the_inputs_units_and_distances_in_prepared_ones(client):
     mean, spread = X.mean(axis=0), X.std(axis=0)
     standard = mg.Hyperplane(PLANE.w * spread, PLANE.b + PLANE.w @ mean)
