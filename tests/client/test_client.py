@@ -154,9 +154,15 @@ def test_threads_share_a_client(sdk, name):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda client: client.fit(7, X, y), "name cannot be 7"),
+        (lambda client: client.fit(7, X, y), "name cannot be 7; give text"),
+        (lambda client: client.fit("m", X, y, timeout="3"), "a timeout is a number"),
+        (lambda _: mg.connect(50051), "a server address is text"),
+        (lambda _: mg.connect(("127.0.0.1", 50051)), "a server address is text"),
         (lambda client: client.fit("m", X, y, "rbf"), r"one of MaxMargin\(\)"),
-        (lambda client: client.fit("m", X, y, mg.MaxMargin(C="big")), "C cannot be 'big'"),
+        (
+            lambda client: client.fit("m", X, y, mg.MaxMargin(C="big")),
+            "C cannot be 'big'; give a number",
+        ),
         (lambda client: client.fit("m", X, y, folds=2.5), "folds cannot be 2.5"),
         (lambda client: client.fit("m", X, y, notes={"rows": 4}), "notes cannot be"),
         (lambda client: client.fit("m", X, y, timeout=-1), "timeout"),

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Hashable, Iterable
 from itertools import count
+from numbers import Real
 from random import SystemRandom
 from typing import Any
 
@@ -161,7 +162,7 @@ class Attempts:
         repeatable: bool = True,
         most_runs: float = math.inf,
     ) -> None:
-        if timeout is not None and not timeout >= 0:
+        if timeout is not None and not (isinstance(timeout, float | Real) and timeout >= 0):
             raise InvalidInput(f"a timeout is a number of seconds or None, not {timeout!r}")
         self._connection = connection
         self._timeout = timeout

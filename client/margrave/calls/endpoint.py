@@ -62,6 +62,9 @@ class Endpoint:
         texts = default_server() if address is None else address
         if isinstance(texts, str):
             texts = [texts] if texts.startswith("unix:") else texts.split(",")
+        texts = list(texts) if isinstance(texts, Iterable) else [texts]
+        if not all(isinstance(text, str) for text in texts):
+            raise InvalidInput("a server address is text, such as 'host:port' or 'unix:PATH'")
         addresses = tuple(parse_address(text.strip()) for text in texts)
         token = ((default_token() if token is None else token) or "").strip()
         tls = bool(tls or ca or cert or any(each.asks_for_tls for each in addresses))

@@ -1,6 +1,7 @@
 """Scores against the Bayes boundary of uploaded rows."""
 
 from collections.abc import Callable, Iterable
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,7 +81,7 @@ def sweep_header(
         planes = [planes]
     header = build(
         pb.SigmaSweepHeader,
-        sigmas=[sigmas] if isinstance(sigmas, int | float) else sigmas,
+        sigmas=[sigmas] if isinstance(sigmas, Real) else sigmas,
         hyperplanes=[_plane(plane) for plane in planes],
         best_hyperplane=best_hyperplane,
         scale=scale,

@@ -38,7 +38,7 @@ def is_light(model: ModelInfo, rows: int, request: bytes) -> bool:
 class Sharing:
     def __init__(self, channel: grpc.aio.Channel, metadata: Any) -> None:
         # On the wire one message is a stream of one, and this way gRPC sends it in one step.
-        method = channel.unary_stream(
+        method: Any = channel.unary_stream(
             path_of("PredictStream"), response_deserializer=pb.PredictStreamResponse.FromString
         )
         self._call = partial(method, metadata=metadata)

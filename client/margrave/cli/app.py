@@ -9,12 +9,14 @@ import typer
 from margrave.cli import models
 from margrave.cli.fit import fit
 from margrave.cli.groups import with_groups
+from margrave.cli.help import Command, Group
 from margrave.cli.predict import predict
 from margrave.cli.score import score
 from margrave.cli.sweep import sweep
 from margrave.extras import require
 
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -41,7 +43,7 @@ def margrave(
 
 
 for command in (fit, predict, score, sweep):
-    app.command()(with_groups(command))
+    app.command(cls=Command)(with_groups(command))
 
 
 @app.command(

@@ -7,11 +7,14 @@ import typer
 
 from margrave.cli.connection import Connection
 from margrave.cli.groups import with_groups
+from margrave.cli.help import Command, Group
 from margrave.cli.options import AsJson, Reference
 from margrave.cli.terminal import notice, printable, show, show_json
 from margrave.errors import InvalidInput
 
-app = typer.Typer(no_args_is_help=True, help="List, show, alias, export, import and delete models.")
+app = typer.Typer(
+    cls=Group, no_args_is_help=True, help="List, show, alias, export, import and delete models."
+)
 
 
 def _done(sentence: str, as_json: bool, **facts: object) -> None:
@@ -21,7 +24,7 @@ def _done(sentence: str, as_json: bool, **facts: object) -> None:
         show(printable(sentence))
 
 
-@app.command("list")
+@app.command("list", cls=Command)
 @with_groups
 def list_models(
     name: Annotated[
@@ -56,7 +59,7 @@ def list_models(
         show(report.table(rows, ["model", "aliases", "kind", "created", "size"], left=4))
 
 
-@app.command("show")
+@app.command("show", cls=Command)
 @with_groups
 def show_model(reference: Reference, *, as_json: AsJson = False, connection: Connection) -> None:
     """Describe one version."""
@@ -71,7 +74,7 @@ def show_model(reference: Reference, *, as_json: AsJson = False, connection: Con
         show(top, *report.describe_model(info))
 
 
-@app.command("alias")
+@app.command("alias", cls=Command)
 @with_groups
 def alias_model(
     reference: Annotated[str, typer.Argument(metavar="NAME", help="NAME, or NAME@VERSION.")],
@@ -99,7 +102,7 @@ def alias_model(
     _done(f"{name}@{alias} is version {version}.", as_json, name=name, alias=alias, version=version)
 
 
-@app.command("export")
+@app.command("export", cls=Command)
 @with_groups
 def export_model(
     reference: Reference,
@@ -124,7 +127,7 @@ def export_model(
     _done(sentence, as_json, name=name, version=version, file=str(path))
 
 
-@app.command("import")
+@app.command("import", cls=Command)
 @with_groups
 def import_model(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The name to store it under.")],
@@ -139,7 +142,7 @@ def import_model(
     _done(f"Imported {name}, version {version}.", as_json, name=name, version=version)
 
 
-@app.command("delete")
+@app.command("delete", cls=Command)
 @with_groups
 def delete_model(
     reference: Annotated[str, typer.Argument(metavar="NAME", help="NAME, or NAME@VERSION.")],

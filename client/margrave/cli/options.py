@@ -46,7 +46,7 @@ class FileOptions:
         _of_file(metavar="NAME", help="csv, jsonl or libsvm, if the content misleads."),
     ] = None
     encoding: Annotated[
-        str | None, _of_file(metavar="NAME", help="Such as cp1252; by default UTF-8 or UTF-16.")
+        str | None, _of_file(metavar="NAME", help="Such as cp1252 or utf-16; by default UTF-8.")
     ] = None
     delimiter: Annotated[
         str | None, _of_file(metavar="CHARACTER", help="What separates cells, or 'tab'.")

@@ -1,6 +1,5 @@
 """Result records. A dataclass has the fields of its message, so one walk converts them all."""
 
-import reprlib
 from dataclasses import fields
 from functools import cache
 from types import NoneType, UnionType
@@ -9,9 +8,9 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 from google.protobuf.message import Message
 
-from margrave.errors import InvalidInput
 from margrave.v1.spec_pb2 import Spec
 from margrave.v1.table_pb2 import Labels, Matrix
+from margrave.wire.arguments import misfit
 from margrave.wire.arrays import read_matrix, write_matrix
 from margrave.wire.labels import read_labels, write_labels
 from margrave.wire.specs import read_spec, write_spec
@@ -28,7 +27,7 @@ def build(message_type: type[M], **values: Any) -> M:
             plain = value.item() if isinstance(value, np.generic) else value
             message.MergeFrom(message_type(**{name: plain}))
         except (TypeError, ValueError, AttributeError):
-            raise InvalidInput(f"{name} cannot be {reprlib.repr(value)}") from None
+            raise misfit(message, name, value) from None
     return message
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from margrave.errors import InvalidInput, Malformed
 from margrave.specs import ClassValues, MaxMargin, Spec
 from margrave.v1 import spec_pb2 as pb
+from margrave.wire.arguments import misfit
 from margrave.wire.labels import read_labels, write_labels
 
 _KINDS: dict[str, type[Spec]] = {kind.kind: kind for kind in get_args(Spec)}
@@ -26,7 +27,7 @@ def write_spec(message: pb.Spec, spec: Spec) -> None:
             if value is not None:
                 _write_setting(settings, field.name.lower(), value)
         except (TypeError, ValueError, AttributeError):
-            raise InvalidInput(f"{field.name} cannot be {value!r}") from None
+            raise misfit(settings, field.name, value) from None
 
 
 def _write_setting(settings: Any, name: str, value: Any) -> None:

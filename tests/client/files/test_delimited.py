@@ -31,7 +31,6 @@ SAME_TABLE = {
     "bars": lambda text: text.replace(",", "|"),
     "aligned with spaces": each_line(lambda line: "".join(f"{c:>20}" for c in line.split(","))),
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
-    "UTF-16": lambda text: text.replace(",", "\t").encode("utf-16"),
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CR": lambda text: text.replace("\n", "\r"),
     "no last line end": str.rstrip,
@@ -130,6 +129,8 @@ def test_a_broken_row_is_named(read, row, message):
         ("x,x,y\n1,2,a\n", "names 2 columns 'x'"),
         ("x~y\n1~a\n2~b\n", "--delimiter"),
         ("x,y\n1,é\n".encode("cp1252"), "--encoding cp1252"),
+        ("x,y\n1,a\n".encode("utf-16"), "--encoding utf-16"),
+        ("x,y\n1,a\n".encode("utf-16-be"), "not UTF-8 text"),
     ],
 )
 def test_an_unusable_file_is_explained(read, content, message):
@@ -137,8 +138,9 @@ def test_an_unusable_file_is_explained(read, content, message):
         read(content)
 
 
-def test_a_windows_encoding_can_be_given(read):
-    file = read("x,y\r\n1,é\r\n2,€\r\n".encode("cp1252"), encoding="cp1252")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_windows_encoding_can_be_given(read, encoding):
+    file = read("x,y\r\n1,é\r\n2,€\r\n".encode(encoding), encoding=encoding)
     assert file.rows.labels.to_list() == ["é", "€"]
     with pytest.raises(InvalidInput, match="not a known encoding"):
         read("x,y\n", encoding="klingon")
