@@ -124,6 +124,8 @@ services:
 
   scheduler:
     <<: *dask
+    environment:
+      DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__START: "False"
     command: >-
       dask scheduler --protocol tls --port 8786
       --no-dashboard --dashboard-address 127.0.0.1:8787

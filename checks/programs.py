@@ -1,8 +1,10 @@
 """Running other programs."""
 
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parent.parent
 
@@ -16,8 +18,11 @@ def run(*command, **options):
 
 @contextmanager
 def background(*command, **options):
-    with subprocess.Popen(list(map(str, command)), **options) as process:
+    """Ends the process and those that it started, which a container's runner would leave behind."""
+    with psutil.Popen(list(map(str, command)), **options) as process:
         try:
             yield process
         finally:
-            process.kill()
+            for member in (*process.children(recursive=True), process):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()

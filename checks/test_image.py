@@ -42,17 +42,17 @@ def image(buildah, checkout):
     return json.loads(run(*buildah, "inspect", "localhost/margrave"))["Docker"]["config"]
 
 
-def test_the_image_serves_without_root_and_writes_only_to_its_volumes(buildah, image, tmp_path):
+def compiled(folder):
+    return {path.name: hash(path.read_bytes()) for path in folder.rglob("*.nb?")}
+
+
+def test_the_image_serves_without_root_and_writes_only_to_its_volumes(buildah, image):
     container = run(*buildah, "from", "--pull-never", "localhost/margrave").strip()
     root = Path(run(*buildah, "mount", container).strip())
     # Root owns all the rest, so to the image's user the file system is now read-only.
     for shared in ("tmp", "var/tmp", "run/lock"):
         (root / shared).chmod(0o555)
     inside = [*buildah, "run", "--isolation=chroot"]
-    for volume in image["Volumes"]:
-        (folder := tmp_path / volume.strip("/")).mkdir()
-        shutil.chown(folder, 10001)
-        inside += [f"--volume={folder}:{volume}"]
     port = free_port()
     variables = {"HOST": "127.0.0.1", "METRICS_HOST": "127.0.0.1", "TOKEN": "dummy"}
     variables |= {"PORT": port, "METRICS_PORT": free_port()}
@@ -64,16 +64,15 @@ def test_the_image_serves_without_root_and_writes_only_to_its_volumes(buildah, i
 
     assert run(*inside, "id", "-u").strip() == "10001"
     assert not is_healthy()
-    with background(*inside, *image["Entrypoint"], *image["Cmd"]):
+    with background(*inside, *image["Entrypoint"], *image["Cmd"]) as runner:
         eventually(is_healthy, seconds=120)
         with mg.connect(f"127.0.0.1:{port}", token="dummy") as client:
             for spec in (mg.MaxMargin(), mg.MaxMargin(kernel="linear"), mg.Parzen()):
                 model = client.fit("m", [[0], [1], [4], [5]], [0, 0, 1, 1], spec)
                 assert model.predict([[0], [5]]).tolist() == [0, 1]
-
-    def compiled(folder):
-        return {path.name: path.read_bytes() for path in folder.rglob("*.nb?")}
-
-    seed = compiled(root / "opt/margrave/compiled")
-    assert seed
-    assert compiled(tmp_path / "cache") == seed, "the server compiled what the build had compiled"
+        server = next(p for p in runner.children(recursive=True) if p.cmdline() == image["Cmd"])
+        seen = Path(f"/proc/{server.pid}/root")
+        assert len(list(seen.glob("data/models/m/files/*"))) == 3
+        seed = compiled(seen / "opt/margrave/compiled")
+        assert seed
+        assert compiled(seen / "cache") == seed, "the server did not use what the build compiled"

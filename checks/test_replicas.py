@@ -17,6 +17,8 @@ from tests.load import eventually, under_load
 from tests.s3 import free_port, s3_environment
 from tests.servers import running_server
 
+pytestmark = pytest.mark.timeout(600)
+
 X = np.array([[0.0], [1], [4], [5]])
 STORE = "s3://margrave/drill"
 

@@ -547,6 +547,7 @@ class ScoreResponse(google.protobuf.message.Message):
     EVALUATION_FIELD_NUMBER: builtins.int
     BOUNDARY_FIELD_NUMBER: builtins.int
     POINT_SCORES_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     @property
     def progress(self) -> global___Progress:
         """The work is still running."""
@@ -563,6 +564,10 @@ class ScoreResponse(google.protobuf.message.Message):
     def point_scores(self) -> margrave.v1.table_pb2.Matrix:
         """The result of a PointTask: one column of natural logs."""
 
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """With `point_scores`: columns that were left out, gaps that were filled and the like."""
+
     def __init__(
         self,
         *,
@@ -570,9 +575,10 @@ class ScoreResponse(google.protobuf.message.Message):
         evaluation: margrave.v1.evaluation_pb2.Evaluation | None = ...,
         boundary: margrave.v1.boundary_pb2.BoundaryScore | None = ...,
         point_scores: margrave.v1.table_pb2.Matrix | None = ...,
+        warnings: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["boundary", b"boundary", "evaluation", b"evaluation", "event", b"event", "point_scores", b"point_scores", "progress", b"progress"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["boundary", b"boundary", "evaluation", b"evaluation", "event", b"event", "point_scores", b"point_scores", "progress", b"progress"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["boundary", b"boundary", "evaluation", b"evaluation", "event", b"event", "point_scores", b"point_scores", "progress", b"progress", "warnings", b"warnings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["progress", "evaluation", "boundary", "point_scores"] | None: ...
 
 global___ScoreResponse = ScoreResponse

@@ -33,7 +33,7 @@ class Feature(google.protobuf.message.Message):
     """Why an ignored column was left out."""
     @property
     def categories(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The categories that have an indicator of their own."""
+        """The categories that have an indicator of their own. Empty for a token that may only predict."""
 
     def __init__(
         self,
@@ -272,7 +272,7 @@ class ModelInfo(google.protobuf.message.Message):
 
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """What the fit left out, filled in or doubted."""
+        """What the fit left out, filled in or doubted. Empty for a token that may only predict."""
 
     @property
     def notes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
