@@ -58,6 +58,11 @@ def test_a_parzen_model(sdk, name):
     assert_array_equal(answer.decisions > 0, answer.probabilities.argmax(axis=1))
 
 
+def test_a_point_score_tells_of_its_gaps(client):
+    with pytest.warns(mg.MargraveWarning, match="gap"):
+        client.point_score(X, y, [[np.nan], [1]], 1.0)
+
+
 def test_scores_and_sweeps(sdk, name):
     model, off_centre = sdk.fit(name, X, y, HARD), mg.Hyperplane([1], -2)
     assert sdk.boundary_score(X, y, hyperplane=model, sigma=1, scale=False).log_score == -math.inf

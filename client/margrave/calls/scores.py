@@ -60,13 +60,15 @@ async def score_points(
         lambda: table_of(read_grid(points, data.width), data.roles.ignore)
     )
     task = build(pb.PointTask, sigma=sigma, scale=scale, roles=data.roles)
-    scores = np.empty(table.rows)
+    scores, warnings = np.empty(table.rows), []
     for piece in table.pieces(_MOST_POINTS, _POINT_PIECE_BYTES):
         header = pb.ScoreHeader(points=task)
         header.points.first_row = piece.start
         header.points.points.MergeFromString(join(table.encode(piece)))
         (reply,) = await upload(connection, "Score", header, data, progress, timeout)
         scores[piece] = read_matrix(reply.point_scores).ravel()
+        warnings += reply.warnings
+    warn(dict.fromkeys(warnings))
     return scores
 
 
