@@ -2,7 +2,7 @@
 
 Both sides get the same rows, with no further scaling. LinearSVC penalises the bias and often stops
 at its iteration limit, so the table gives its objective as a multiple of Margrave's. With more than
-two classes it solves one against the rest, which is another problem, so only accuracy compares.
+two classes it solves one against the rest, as Margrave does only on sector, so accuracy compares.
 """
 
 import math

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import float64
+from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput
 from margrave_server.learn.arrays import Floats, Rows, require_array
@@ -46,6 +47,10 @@ class Planes:
         """(d,) one pair's w."""
         return self.normals[:, pair].copy()
 
+    def rescaled(self, slopes: Floats, offsets: Floats) -> "Planes":
+        """slope × f + offset, for each pair."""
+        return Planes(slopes * self.normals, slopes * self.biases + offsets)
+
     def pair_decisions(self, rows: Rows, exact: bool = False) -> Floats:
         """(n, pairs), always `exact`: without BLAS, rounding does not depend on the batch."""
         if isinstance(rows, np.ndarray):
@@ -83,6 +88,25 @@ def linear_surface(
     if len(normals) < len(solutions):
         return KernelExpansion.of(Kernel("linear"), examples, solutions)
     return Planes(np.stack(normals, axis=1), np.array([solution.bias for solution in solutions]))
+
+
+def class_differences(examples: Examples, solutions: Sequence[PairSolution]) -> KernelExpansion:
+    """From solutions of each class against the rest: a pair's decision is the later less the other.
+
+    The centres are the classes' normals. Votes then go to the class with the largest decision.
+    """
+    machines = KernelExpansion.of(Kernel("linear"), examples, solutions)
+    normals = csr_array(machines.coefficients.T @ machines.centres)
+    normals.sort_indices()
+    classes = len(examples.classes)
+    places = np.arange(len(solutions)).reshape(-1, classes)
+    earlier, later = (places[:, side].ravel() for side in np.triu_indices(classes, 1))
+    pairs = np.arange(len(later))
+    signs = csr_array(
+        (np.repeat([-1.0, 1.0], len(pairs)), (np.append(earlier, later), np.tile(pairs, 2)))
+    )
+    biases = machines.biases[later] - machines.biases[earlier]
+    return KernelExpansion(machines.kernel, normals, signs, biases)
 
 
 @compiled([reads(float64, 2), reads(float64, 2), reads(float64), writes(float64, 2)], serving=True)

@@ -1,7 +1,7 @@
 """The decision functions of all class pairs, as sums over one shared set of support vectors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -63,6 +63,12 @@ class KernelExpansion:
     @cached_property
     def cost_per_row(self) -> int:
         return int(self._tiling.cost_per_value * self.centres.shape[0] + self.coefficients.nnz)
+
+    def rescaled(self, slopes: Floats, offsets: Floats) -> "KernelExpansion":
+        """slope × f + offset, for each pair."""
+        coefficients = self.coefficients.copy()
+        coefficients.data *= slopes[coefficients.indices]
+        return replace(self, coefficients=coefficients, biases=slopes * self.biases + offsets)
 
     def pair_decisions(self, rows: Rows, exact: bool = False) -> Floats:
         """(n, pairs). With `exact` the values are float64's, the same to the bit in any batch.

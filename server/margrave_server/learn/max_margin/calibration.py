@@ -6,7 +6,6 @@ every pair hedges, so one more number sharpens them.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -26,8 +25,8 @@ _FOLDS = 5
 _TRUST = 0.75
 
 
-def calibrate(problem: Problem, solutions: list[PairSolution]) -> tuple[list[PairSolution], float]:
-    """The solutions, rescaled so that they give log-odds, and the sharpness."""
+def calibrate(problem: Problem, solutions: list[PairSolution]) -> tuple[Floats, Floats, float]:
+    """Each pair's slope a and offset b, and the sharpness."""
     examples = problem.examples
     labels, classes = examples.labels, len(examples.classes)
     groups = leaving_groups(examples)
@@ -39,15 +38,14 @@ def calibrate(problem: Problem, solutions: list[PairSolution]) -> tuple[list[Pai
     for judged, values in _decisions(judges, examples.rows):
         decisions[judged] = np.take_along_axis(values, pairs[judged], axis=1)
     slopes, offsets = fit_sigmoids(decisions, labels, examples.weights, sizes)
-    calibrated = list(map(_rescaled, solutions, slopes.tolist(), offsets.tolist()))
     if classes == 2:
-        return calibrated, 1.0
+        return slopes, offsets, 1.0
 
     scores = np.empty((len(examples), classes))
     for judged, values in _decisions(judges, examples.rows):
         scores[judged] = class_scores(values * slopes + offsets)
     best = fit_sharpness(scores, labels, examples.weights, sizes)
-    return calibrated, 1 + _TRUST * (best - 1)
+    return slopes, offsets, 1 + _TRUST * (best - 1)
 
 
 def _judges(
@@ -75,13 +73,3 @@ def _decisions(
     for surface, judged in judges:
         for block, part in row_blocks(rows[judged], len(surface.biases)):
             yield judged[block], surface.pair_decisions(part, exact=True)
-
-
-def _rescaled(solution: PairSolution, slope: float, offset: float) -> PairSolution:
-    return replace(
-        solution,
-        dual_coef=slope * solution.dual_coef,
-        bias=slope * solution.bias + offset,
-        norm_squared=slope**2 * solution.norm_squared,
-        plane=None if solution.plane is None else slope * solution.plane,
-    )

@@ -14,7 +14,7 @@ from margrave.specs import MaxMargin
 from margrave_server.learn.arrays import Floats
 from margrave_server.learn.contract import Examples, Fitted
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.max_margin import settings
+from margrave_server.learn.max_margin import linear_solver, settings
 from margrave_server.learn.max_margin.calibration import calibrate
 from margrave_server.learn.max_margin.model import MaxMarginClassifier
 from margrave_server.learn.max_margin.problem import Problem
@@ -34,6 +34,8 @@ def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
         Cs[0] if isinstance(spec.C, Sequence) else spec.C,
         spec.tol,
     )
+    if spec.kernel == "linear" and math.isfinite(max(Cs)):
+        problem = replace(problem, against_rest=linear_solver.suits_one_against_rest(examples))
     trials: tuple[Trial, ...] = ()
     searched_gammas = gammas if settings.has_gamma(spec) else [None]
     if settings.is_searched(spec) and (ranking := search(problem, Cs, searched_gammas)):
@@ -42,13 +44,14 @@ def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
         solutions, solver = _solve(spec, problem)
     warnings = (*_search_warnings(spec, trials), *_width_warnings(problem, solver))
 
-    sharpness = None
-    if spec.probability:
-        solutions, sharpness = calibrate(problem, solutions)
+    surface, sharpness = problem.surface(solutions), None
     support, dual_coef = np.empty(0, np.int64), np.empty(0)
     if len(solutions) == 1:
         support, dual_coef = examples.origins[solutions[0].support], solutions[0].dual_coef
-    classifier = MaxMarginClassifier(problem.surface(solutions), support, dual_coef, sharpness)
+    if spec.probability:
+        slopes, offsets, sharpness = calibrate(problem, solutions)
+        surface, dual_coef = surface.rescaled(slopes, offsets), slopes[0] * dual_coef
+    classifier = MaxMarginClassifier(surface, support, dual_coef, sharpness)
 
     by_label = dict(zip(examples.classes, class_weights.tolist(), strict=True))
     resolved = replace(
@@ -104,8 +107,9 @@ def _solve(spec: MaxMargin, problem: Problem) -> tuple[list[PairSolution], Solve
         norm_squared = max(solution.norm_squared for solution in solutions)
         margin = 1 / math.sqrt(norm_squared) if norm_squared > 0 else math.inf
     support = np.concatenate([solution.support for solution in solutions])
+    method = ", ".join(sorted({solution.method for solution in solutions}))
     return solutions, SolverReport(
-        method=", ".join(sorted({solution.method for solution in solutions})),
+        method=f"{method}; one against the rest" if problem.against_rest else method,
         converged=True,
         objective=math.fsum(solution.objective for solution in solutions),
         duality_gap=gap,

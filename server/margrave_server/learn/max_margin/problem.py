@@ -13,17 +13,23 @@ from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin import kernel_solver, linear_solver
 from margrave_server.learn.max_margin.model import Surface
 from margrave_server.learn.max_margin.solution import PairSolution
-from margrave_server.learn.planes import linear_surface
+from margrave_server.learn.planes import class_differences, linear_surface
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The examples' weights include the class weights, so a multiplier is at most C × weight."""
+    """The examples' weights include the class weights, so a multiplier is at most C × weight.
+
+    Attributes:
+        against_rest: A linear soft margin has a solution for each class, not for each pair. It is
+            decided on the whole table, so that every fold solves the same kind of problem.
+    """
 
     examples: Examples
     kernel: Kernel
     C: float
     tol: float | None
+    against_rest: bool = False
 
     @property
     def default_tolerance(self) -> float:
@@ -49,12 +55,16 @@ class Problem:
         if self.kernel.name != "linear":
             yield from kernel_solver.solve_path(self.examples, path, self.kernel, self.tol)
             return
+        solve = linear_solver.solve_against_rest if self.against_rest else linear_solver.solve_pairs
         solutions = None
         for bounds in path:
-            solutions = linear_solver.solve_pairs(self.examples, bounds, self.tol, solutions)
+            solutions = solve(self.examples, bounds, self.tol, solutions)
             yield solutions
 
     def surface(self, solutions: Sequence[PairSolution]) -> Surface:
+        """The pairs' decision functions, for the solutions of one or more settings in turn."""
+        if self.against_rest:
+            return class_differences(self.examples, solutions)
         if self.kernel.name == "linear":
             return linear_surface(self.examples, solutions)
         return KernelExpansion.of(self.kernel, self.examples, solutions)

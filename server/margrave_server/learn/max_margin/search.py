@@ -220,7 +220,8 @@ def _mistakes(
     """All the settings go into one surface, so each kernel value is computed once."""
     surface = problem.surface([solution for solutions in solved for solution in solutions])
     labels = np.empty((len(solved), len(unseen)), np.int64)
+    pairs = len(surface.biases) // len(solved)
     for block, rows in row_blocks(unseen.rows, len(surface.biases)):
-        by_setting = surface.pair_decisions(rows, exact=True).reshape(-1, len(solved[0]))
+        by_setting = surface.pair_decisions(rows, exact=True).reshape(-1, pairs)
         labels[:, block] = vote(by_setting).labels.reshape(-1, len(solved)).T
     return list(labels != unseen.labels)

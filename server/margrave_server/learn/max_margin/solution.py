@@ -10,6 +10,7 @@ class PairSolution:
     """f(x) = Σ dual_coef_s k(x, x_s) + bias, positive for the later class of the pair.
 
     Solvers return one for each pair of classes, in the order of `itertools.combinations`.
+    Set against the rest, each class has one, which is positive for it.
 
     Attributes:
         support: Rising positions in the examples that were given to the solver.

@@ -23,15 +23,20 @@ _SMALL_CELLS = 2**22
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Two classes' rows. `number` is the pair's place, and `members` are rising positions."""
+    """Two classes' rows. `number` is the pair's place, and `members` are rising positions.
+
+    If `classes` has only one, the other side is all the rest.
+    """
 
     number: int
-    classes: tuple[Label, Label]
+    classes: tuple[Label, ...]
     members: Indices
     signs: Floats
     frame: Frame
 
     def __str__(self) -> str:
+        if len(self.classes) == 1:
+            return f"class {self.classes[0]!r:.40} and the rest"
         return "classes {!r:.40} and {!r:.40}".format(*self.classes)
 
 
@@ -42,20 +47,26 @@ class _ClassPairs:
     labels: Indices
     members: list[Indices]
 
-    def pair(self, number: int, labels: tuple[int, int]) -> Pair:
-        members = np.sort(np.concatenate([self.members[label] for label in labels]), kind="stable")
-        signs = 2.0 * (self.labels[members] == labels[1]) - 1.0
-        frame = self.frame if len(self.classes) == 2 else self.frame.take(members)
-        classes = self.classes[labels[0]], self.classes[labels[1]]
+    def pair(self, number: int, labels: tuple[int, ...]) -> Pair:
+        if 1 < len(labels) < len(self.classes):
+            members = np.concatenate([self.members[label] for label in labels])
+            members.sort(kind="stable")
+            frame = self.frame.take(members)
+        else:
+            members, frame = np.arange(len(self.labels)), self.frame
+        signs = 2.0 * (self.labels[members] == labels[-1]) - 1.0
+        classes = tuple(self.classes[label] for label in labels)
         return Pair(number, classes, members, signs, frame)
 
 
-def map_pairs(function: Callable[[S, Pair], R], shared: S, examples: Examples) -> list[R]:
+def map_pairs(
+    function: Callable[[S, Pair], R], shared: S, examples: Examples, against_rest: bool = False
+) -> list[R]:
     """`function(shared, pair)` for each pair in turn, under the rules of `spread`."""
     labels = range(len(examples.classes))
     members = [np.flatnonzero(examples.labels == label) for label in labels]
     pairs = _ClassPairs(Frame.of(examples.rows), examples.classes, examples.labels, members)
-    numbered = list(enumerate(combinations(labels, 2)))
+    numbered = list(enumerate(combinations(labels, 1 if against_rest else 2)))
     size = -(-len(numbered) // _MOST_BATCHES)
     batches = [numbered[at : at + size] for at in range(0, len(numbered), size)]
     done = spread(_map_batch, (function, shared, pairs), batches)
@@ -64,15 +75,28 @@ def map_pairs(function: Callable[[S, Pair], R], shared: S, examples: Examples) -
 
 def planes_are_small(examples: Examples) -> bool:
     """Whether a model should hold each pair's w. If not, it holds rows and their coefficients."""
+    return _planes_fit(examples, examples.rows.size)
+
+
+def suits_one_against_rest(examples: Examples) -> bool:
+    """Whether the rows are sparse, in whatever form they came, and too wide for the pairs' planes.
+
+    A pair then has too few rows to weigh its columns well, and a class does better against all.
+    """
+    if _planes_fit(examples, 0):
+        return False
+    framed = Frame.of(examples.rows).rows
+    return not (isinstance(framed, np.ndarray) or _planes_fit(examples, framed.nnz))
+
+
+def _planes_fit(examples: Examples, stored_values: int) -> bool:
     classes = len(examples.classes)
     cells = comb(classes, 2) * examples.rows.shape[1]
-    return classes == 2 or cells <= max(
-        _SMALL_CELLS, 4 * (examples.rows.size + len(examples) * classes)
-    )
+    return classes == 2 or cells <= max(_SMALL_CELLS, 4 * (stored_values + len(examples) * classes))
 
 
 def _map_batch(
-    job: tuple[Callable[[Any, Pair], R], Any, _ClassPairs], batch: list[tuple[int, tuple[int, int]]]
+    job: tuple[Callable[[Any, Pair], R], Any, _ClassPairs], batch: list[tuple[int, tuple[int, ...]]]
 ) -> list[R]:
     function, shared, pairs = job
     # Overflow needs no warning: every answer is checked.

@@ -1,4 +1,4 @@
-"""One linear machine for each pair of classes."""
+"""One linear machine for each pair of classes, or for each class against the rest."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -62,6 +62,17 @@ def solve_pairs(
                 return starts
     job = _Job(examples.origins, bounds, hard, tol, starts, keeps_planes)
     return map_pairs(_solve_pair, job, examples)
+
+
+def solve_against_rest(
+    examples: Examples,
+    bounds: Floats,
+    tol: float | None,
+    starts: Sequence[PairSolution] | None = None,
+) -> list[PairSolution]:
+    """As `solve_pairs` with finite bounds, but one solution for each class, positive for it."""
+    job = _Job(examples.origins, bounds, False, tol or DEFAULT_TOLERANCE, starts, False)
+    return map_pairs(_solve_pair, job, examples, against_rest=True)
 
 
 def _solve_pair(job: _Job, pair: Pair) -> PairSolution:
