@@ -10,14 +10,12 @@ from margrave_server.rpc.call import Call
 from margrave_server.rpc.metrics import Metrics
 from margrave_server.rpc.offload import SMALL_MESSAGE_BYTES, offload
 from margrave_server.service.backend import Backend
-from margrave_server.service.model import Prediction
+from margrave_server.service.model import INSTANT_COST, Prediction
 from margrave_server.service.model_cache import Served
 
 # An output has this name among the answers, and in the replies of both protocols.
 OUTPUT_NAMES = {output: str(output.name).lower() for output in Output}
 
-# Multiply-adds that take about a millisecond. Handing work to a thread costs a fifth of that.
-_SMALL_COST = 40_000_000
 # What a row costs to prepare and to answer, however simple the model.
 _ROW_COST = 5_000
 # Kernel sums fill a whole vector register with rows, so fewer than this cost no less.
@@ -63,7 +61,7 @@ class Predictor:
         else:
             table = question.read()
             row_cost = question.served.model.classifier.cost_per_row + _ROW_COST
-            if max(table.shape[0], _LEAST_ROWS) * row_cost > _SMALL_COST:
+            if max(table.shape[0], _LEAST_ROWS) * row_cost > INSTANT_COST:
                 prediction, reply = await offload(self._answer, question, table)
             else:
                 prediction, reply = self._answer(question, table)

@@ -138,5 +138,6 @@ def _write_event(reply_type: type[Message], event: Any) -> Any:
     elif field := _EVENT_FIELDS.get(type(event)):
         write_record(getattr(reply, field), event)
     else:
-        write_matrix(reply.point_scores, event)
+        write_matrix(reply.point_scores, event.scores)
+        reply.warnings.extend(event.warnings)
     return reply

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,8 @@ R = TypeVar("R")
 
 _DEFAULT_PAGE, _LARGEST_PAGE = 100, 1000
 _LONGEST_REQUEST_ID = 128
+# On an object store, each name of a listing costs a round trip.
+_NAMES_AT_ONCE = 8
 
 
 class Catalog:
@@ -117,16 +120,15 @@ class Catalog:
         size = min(size or _DEFAULT_PAGE, _LARGEST_PAGE)
         last = _read_token(token)
         found: list[ModelVersion] = []
-        for each in [name] if name else await asyncio.to_thread(self._store.names):
-            if each >= last[0]:
-                history = await self.histories.fresh(each)
-                found += [
-                    ModelVersion(
-                        each, number, history.aliases_of(number), s.kind, s.created, s.size
-                    )
-                    for number, s in history.versions.items()
-                    if (each, number) > last
-                ]
+        names = [name] if name else await asyncio.to_thread(self._store.names)
+        for start in range(bisect_left(names, last[0]), len(names), _NAMES_AT_ONCE):
+            group = names[start : start + _NAMES_AT_ONCE]
+            found += [
+                ModelVersion(each.name, number, each.aliases_of(number), s.kind, s.created, s.size)
+                for each in await asyncio.gather(*map(self.histories.fresh, group))
+                for number, s in each.versions.items()
+                if (each.name, number) > last
+            ]
             if len(found) > size:
                 return found[:size], f"{found[size - 1].name}@{found[size - 1].version}"
         return found, ""

@@ -2,12 +2,13 @@
 
 import reprlib
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from margrave.errors import InvalidInput
 from margrave.results.evaluation import Evaluation
 from margrave.specs import Parzen
 from margrave_server.features.labels import match_labels
+from margrave_server.features.preparation import Prepared
 from margrave_server.features.table import LabelledTable
 from margrave_server.learn.arrays import Floats
 from margrave_server.learn.contract import Output
@@ -16,9 +17,15 @@ from margrave_server.learn.kinds import KINDS
 from margrave_server.learn.work import report
 from margrave_server.service.cross_validation import EVALUATED_OUTPUTS
 from margrave_server.service.limits import job_limits
-from margrave_server.service.model import Model, check_prepared
+from margrave_server.service.model import Model, Prediction, check_prepared
 from margrave_server.service.requests import PointRequest
 from margrave_server.service.training_data import prepare, row_weights
+
+
+@dataclass(frozen=True, eq=False)
+class PointScores:
+    scores: Floats
+    warnings: tuple[str, ...]
 
 
 def evaluate_model(model: Model, version: int, data: LabelledTable) -> Iterator[Evaluation]:
@@ -31,14 +38,11 @@ def evaluate_model(model: Model, version: int, data: LabelledTable) -> Iterator[
     warnings = []
     if unknown := classes[len(model.info.classes) :]:
         warnings.append(f"the model has never seen the labels {reprlib.repr(list(unknown))}")
-    if prediction.filled_gaps:
-        warnings.append(f"{prediction.filled_gaps:,} gaps were filled")
-    if prediction.unseen_categories:
-        warnings.append(f"{prediction.unseen_categories:,} cells had a category that is new")
+    warnings += _repairs(prediction)
     yield replace(figures, version=version, warnings=tuple(warnings))
 
 
-def score_points(request: PointRequest) -> Iterator[Floats]:
+def score_points(request: PointRequest) -> Iterator[PointScores]:
     spec, parzen = Parzen(sigma=request.sigma), KINDS[Parzen.kind]
     parzen.check(spec)
     preparation, examples = prepare(request.data, request.roles, scale=request.scale)
@@ -47,6 +51,15 @@ def score_points(request: PointRequest) -> Iterator[Floats]:
     check_prepared(preparation, request.points.shape[0], job_limits.get())
     report("scoring")
     classifier = parzen.fit(spec, examples).classifier
-    answers = classifier.predict(preparation.apply(request.points).rows, Output.POINT_SCORES)
-    assert answers.point_scores is not None
-    yield answers.point_scores
+    points = preparation.apply(request.points)
+    scores = classifier.predict(points.rows, Output.POINT_SCORES).point_scores
+    assert scores is not None
+    repairs = (f"among the points, {repair}" for repair in _repairs(points))
+    yield PointScores(scores, (*preparation.warnings, *repairs))
+
+
+def _repairs(counts: Prediction | Prepared) -> Iterator[str]:
+    if counts.filled_gaps:
+        yield f"{counts.filled_gaps:,} gaps were filled"
+    if counts.unseen_categories:
+        yield f"{counts.unseen_categories:,} cells had a category that is new"

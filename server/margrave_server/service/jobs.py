@@ -16,12 +16,11 @@ from margrave.results.model import ModelInfo
 from margrave.results.progress import Progress
 from margrave.results.sweep import SweepStep, SweepSummary
 from margrave_server.features.table import LabelledTable, Table, TextColumn
-from margrave_server.learn.arrays import Floats
 from margrave_server.learn.kinds import KINDS
 from margrave_server.service.backend import Backend
 from margrave_server.service.cross_validation import EVALUATED_OUTPUTS
-from margrave_server.service.evaluate import evaluate_model
-from margrave_server.service.model import Model, check_prepared
+from margrave_server.service.evaluate import PointScores, evaluate_model
+from margrave_server.service.model import INSTANT_COST, Model, check_prepared
 from margrave_server.service.requests import (
     BoundaryRequest,
     FitRequest,
@@ -63,9 +62,10 @@ async def evaluate(
     model, rows = served.model, data.table.shape[0]
     model.check_growth(rows, model.classifier.outputs & EVALUATED_OUTPUTS, backend.limits)
     arguments = model, served.version, data
-    if _evaluation_cost(model, data.table) <= _QUICK_COST:
+    if (cost := _evaluation_cost(model, data.table)) <= _QUICK_COST:
         _check_labels(backend, data)
-        yield await asyncio.to_thread(next, evaluate_model(*arguments))
+        work = evaluate_model(*arguments)
+        yield next(work) if cost <= INSTANT_COST else await asyncio.to_thread(next, work)
         return
     async with _run(backend, "evaluate:evaluate_model", data, *arguments) as events:
         async for event in events:
@@ -84,7 +84,7 @@ async def boundary(
 
 async def point_scores(
     backend: Backend, request: PointRequest
-) -> AsyncGenerator[Progress | Floats]:
+) -> AsyncGenerator[Progress | PointScores]:
     async with _run(backend, "evaluate:score_points", request.data, request) as events:
         async for event in events:
             yield event

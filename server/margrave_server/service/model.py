@@ -16,6 +16,9 @@ from margrave_server.learn.kinds import KINDS
 from margrave_server.service.limits import Limits
 from margrave_server.store import model_file
 
+# Multiply-adds that take about a millisecond. Handing work to a thread costs a fifth of that.
+INSTANT_COST = 40_000_000
+
 _REMEDIES = {
     Output.PROBABILITIES: "has no probabilities; fit it again with probability=True",
     Output.LOG_DENSITIES: "has no densities; fit a Parzen model",

@@ -68,8 +68,6 @@ class Store:
         request_id, file = request_id or _new_id(), _new_id()
 
         def entry(history: History) -> Stored:
-            if abandoned():
-                raise Cancelled("the caller has gone")
             return Stored(
                 request_id=request_id,
                 version=history.last_version + 1,
@@ -79,17 +77,21 @@ class Store:
                 size=len(data),
             )
 
-        try:
-            self._objects.write(_file_key(known.name, file), data)
-        except MargraveError:
-            self._discard(known.name, file)
-            raise
-        try:
-            history = self._append(known, request_id, entry)
-        except (StoreFull, Cancelled):
-            # After any other failure the entry may have been written, and then it needs its file.
-            self._discard(known.name, file)
-            raise
+        def finish_file() -> None:
+            writing.result()
+            if abandoned():
+                raise Cancelled("the caller has gone")
+
+        # The entry is made ready meanwhile, since each of the two waits for the disk or network.
+        with ThreadPoolExecutor(1) as background:
+            writing = background.submit(self._objects.write, _file_key(known.name, file), data)
+            try:
+                history = self._append(known, request_id, entry, finish_file)
+            except MargraveError as error:
+                # After any other failure the entry may have been written, and it needs its file.
+                if writing.exception() or isinstance(error, StoreFull | Cancelled):
+                    self._discard(known.name, file)
+                raise
         stored = history.version(history.requests[request_id].version or 0)
         if stored.file != file:
             self._discard(known.name, file)
@@ -127,7 +129,11 @@ class Store:
         return history, stored
 
     def _append(
-        self, history: History, request_id: str, make: Callable[[History], Entry]
+        self,
+        history: History,
+        request_id: str,
+        make: Callable[[History], Entry],
+        get_ready: Callable[[], None] = lambda: None,
     ) -> History:
         history, stalls = self.refresh(history), 0
         while stalls < _MOST_STALLS:
@@ -135,7 +141,7 @@ class Store:
                 return history
             entry = make(history)
             key = _entry_key(history.name, history.revision + 1)
-            if self._objects.create(key, _ENTRY.dump_json(entry)):
+            if self._objects.create(key, _ENTRY.dump_json(entry), get_ready):
                 return history.after([entry])
             lost, history = history, self.refresh(history)
             stalls += history is lost

@@ -4,7 +4,7 @@ import errno
 import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import lru_cache
@@ -43,13 +43,17 @@ class Objects:
         except (BaseError, OSError, ValueError) as error:
             raise InvalidInput(f"the store cannot be opened: {_first_line(error)}") from None
 
-    def create(self, key: str, data: bytes) -> bool:
-        """Store a small object durably and all at once, or return False if the key is taken."""
+    def create(self, key: str, data: bytes, get_ready: Callable[[], None]) -> bool:
+        """Store a small object durably and all at once, or return False if the key is taken.
+
+        `get_ready` is called at the last moment before the object can be seen, and may raise.
+        """
         with _store_errors():
             try:
                 if self._folder:
-                    _create_file(self._folder, key, data)
+                    _create_file(self._folder, key, data, get_ready)
                 else:
+                    get_ready()
                     self._store.put(key, data, mode="create")
             except (AlreadyExistsError, FileExistsError):
                 return False
@@ -90,13 +94,14 @@ class Objects:
             return list(self._store.list_with_delimiter()["common_prefixes"])
 
 
-def _create_file(root: Path, key: str, data: bytes) -> None:
+def _create_file(root: Path, key: str, data: bytes, get_ready: Callable[[], None]) -> None:
     """The bytes reach the disk before the name appears."""
     with (
         _new_path(root, key) as path,
         tempfile.NamedTemporaryFile(dir=root, prefix=".staged-") as staged,
     ):
         _write_through(staged, data)
+        get_ready()
         os.link(staged.name, path)
 
 

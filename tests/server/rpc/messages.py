@@ -1,7 +1,6 @@
 """Requests as a caller without the SDK writes them."""
 
 import json
-import time
 from contextlib import contextmanager
 
 import grpc
@@ -62,10 +61,3 @@ def refused(reason, text=""):
 def log_lines(server, **fields):
     lines = map(json.loads, server.log.splitlines())
     return [line for line in lines if fields.items() <= line.items()]
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)

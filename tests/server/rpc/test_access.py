@@ -10,7 +10,8 @@ from margrave_server.rpc.access import Role, Tokens, server_credentials
 from margrave_server.rpc.probes import metrics_need_token
 from margrave_server.rpc.services import SERVICES
 from margrave_server.settings import NetworkSettings
-from tests.server.rpc.messages import dial, eventually, log_lines
+from tests.load import eventually
+from tests.server.rpc.messages import dial, log_lines
 from tests.servers import running_server
 
 PATHS = {m.name: f"/{service.full_name}/{m.name}" for service in SERVICES for m in service.methods}

@@ -15,10 +15,10 @@ from margrave_server.rpc.metrics import MOST_CLASSES, MOST_MODELS, Metrics
 from margrave_server.rpc.routes import Route, Router
 from margrave_server.service.limits import Limits
 from margrave_server.service.model import Prediction
+from tests.load import eventually
 from tests.server.rpc.messages import (
     PETS,
     dial,
-    eventually,
     fit,
     log_lines,
     predict_request,

@@ -19,11 +19,11 @@ from margrave_server.rpc.lifecycle import Lifecycle
 from margrave_server.rpc.metrics import Metrics
 from margrave_server.rpc.probes import serve_probes
 from margrave_server.settings import NetworkSettings
+from tests.load import eventually
 from tests.server.rpc.messages import (
     LINE,
     dense,
     dial,
-    eventually,
     fit,
     fit_request,
     log_lines,
@@ -46,8 +46,8 @@ def noise(name, rows, spec):
     return iter([pb.FitRequest(header={"name": name, "spec": spec}, chunk=chunk, end=True)])
 
 
-def endless_fit(stub):
-    return stub.Fit(noise("endless", 100_000, {"max_margin": {"c": 1e6, "gamma": 30}}))
+def endless_fit(stub, timeout=None):
+    return stub.Fit(noise("endless", 100_000, {"max_margin": {"c": 1e6, "gamma": 30}}), timeout)
 
 
 def heavy_prediction(rows):
@@ -132,6 +132,14 @@ def test_a_fit_stops_when_its_caller_goes(ageing, ageing_channel):
     assert call.cancel()
     eventually(lambda: ageing.metric("margrave_jobs_running") == 0, seconds=15)
     assert not stub.ListModels(pb.ListModelsRequest(name="endless")).models
+
+
+def test_a_fit_stops_at_its_deadline(ageing, ageing_channel):
+    with pytest.raises(grpc.RpcError) as caught:
+        list(endless_fit(ClassifierStub(ageing_channel), timeout=1))
+    assert caught.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+    eventually(lambda: ageing.metric("margrave_calls_in_flight") == 0, seconds=15)
+    eventually(lambda: ageing.metric("margrave_jobs_running") == 0, seconds=15)
 
 
 def test_sigterm_finishes_predictions_and_fails_fits_on_aged_connections(ageing, ageing_channel):

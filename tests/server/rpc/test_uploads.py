@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from margrave.v1 import classifier_pb2 as pb
-from tests.server.rpc.messages import LINE, dense, eventually, fit, fit_request, log_lines, refused
+from tests.load import eventually
+from tests.server.rpc.messages import LINE, dense, fit, fit_request, log_lines, refused
 
 HEADER = pb.FitRequest(header={"name": "never"})
 ROWS = pb.FitRequest(chunk=fit_request("", LINE).chunk)
@@ -70,3 +71,10 @@ def test_open_uploads_fill_the_queue_and_cancelled_ones_never_train(server, stub
     eventually(lambda: len(log_lines(server, request_id="cut-off", code="CANCELLED")) == 2)
     assert not stored(stub, "cut")
     assert fit(stub, "cut", LINE).version == 1
+
+
+def test_point_scores_say_that_gaps_were_filled(stub):
+    task = {"sigma": 1, "points": dense(np.array([[1, np.nan]]))}
+    chunk = fit_request("unused", LINE).chunk
+    *_, last = stub.Score(iter([pb.ScoreRequest(header={"points": task}, chunk=chunk, end=True)]))
+    assert last.warnings == ["among the points, 1 gaps were filled"]

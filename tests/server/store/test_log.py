@@ -2,6 +2,7 @@
 
 import random
 import stat
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -166,3 +167,15 @@ def test_an_entry_that_can_be_neither_made_nor_listed_is_an_error_and_no_hang(tm
     (tmp_path / "models/m/log/0000000001.json").mkdir(parents=True)
     with pytest.raises(Unavailable):
         add(store)
+
+
+def test_no_entry_appears_before_its_file_is_written(location, monkeypatch):
+    def fail_slowly(*_):
+        time.sleep(0.1)
+        raise Unavailable("the store is down")
+
+    monkeypatch.setattr(objects.Objects, "write", fail_slowly)
+    store = Store(location)
+    with pytest.raises(Unavailable):
+        add(store)
+    assert store.refresh(M).revision == 0
