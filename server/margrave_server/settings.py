@@ -58,7 +58,7 @@ def _split(names: str) -> list[str]:
     return [name for part in names.split(",") if (name := part.strip(' []"'))]
 
 
-def _size(count: int) -> str:
+def _size(count: int) -> Any:
     return ByteSize(count).human_readable()
 
 
@@ -206,7 +206,8 @@ def read_settings(arguments: list[str]) -> Settings:
     try:
         flags: CliSettingsSource[Any] = CliSettingsSource(kind, add_argument_method=_add_flag)
         flags.root_parser.usage = "%(prog)s [flags]"
-        return kind(_cli_settings_source=flags(args=arguments))
+        # mypy sees only the fields, and not the arguments that every settings class takes.
+        return kind(_cli_settings_source=flags(args=arguments))  # type: ignore[call-arg]
     except SettingsError as error:
         problem = str(error).removeprefix("error parsing CLI: ")
         problem = re.sub(r"(unrecognized arguments: [^ =]*).*", r"\1", problem)

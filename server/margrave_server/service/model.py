@@ -111,7 +111,8 @@ def read_model(data: bytes) -> Model:
 def prepare_readers() -> None:
     """Build the validators now, so that the first model to load does not pay for them."""
     for kind in KINDS.values():
-        for record in (kind.spec, kind.classifier, ModelInfo, Preparation):
+        records: list[Any] = [kind.spec, kind.classifier, ModelInfo, Preparation]
+        for record in records:
             _reader(record)
 
 
