@@ -77,7 +77,7 @@ class Worker:
                 self._process.kill()
                 self._process.wait()
                 self._channel.close()
-                reason = "the worker process died, perhaps for lack of memory"
+                reason = "the worker process died, perhaps for lack of memory; see the log"
                 self._loop.call_soon_threadsafe(self.kill, reason)
 
 
