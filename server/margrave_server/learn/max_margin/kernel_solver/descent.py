@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from margrave_server.learn.arrays import Floats
+from margrave_server.learn.max_margin.kernel_solver.barrier import approach_optimum
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS, Dual
 from margrave_server.learn.max_margin.kernel_solver.pivoting import optimise_by_pivots
@@ -28,6 +29,8 @@ _SHRINK_AT = 0.8
 _PATIENCE = 300
 # A round that needs pivots counts as this many.
 _PIVOTING_COST = 20
+# Kernel values that pivots may always read before an interior point is tried.
+_QUICK_WORK = 1 << 28
 
 
 class _Watch:
@@ -56,6 +59,7 @@ class Descent:
     def __init__(self, matrix: PairMatrix, on_round: Callable[[float], None]) -> None:
         self._matrix, self._on_round = matrix, on_round
         self._most_kept, self._last_cost = _MOST_KEPT, 0
+        self._stiff = False
         self.dtype: type = np.float64 if matrix.whole.rounding is None else np.float32
         self.rounds = 0
         self.stalled = False
@@ -84,6 +88,8 @@ class Descent:
                     places = np.flatnonzero(remaining)
                     dual, kept = dual.take(places), np.searchsorted(places, kept)
             fresh = min(int(_FRESH_PER_ROOT * math.sqrt(len(dual))), _MOST_FRESH)
+            if self._stiff:
+                fresh = max(fresh, len(kept) // 2)
             kept = kept[: self._most_kept]
             if last := len(dual) <= max(_FEW_ROWS, fresh + len(kept)):
                 chosen = np.arange(len(dual))
@@ -113,11 +119,25 @@ class Descent:
         before, bounds = part.coefficients.copy(), (part.lower, part.upper)
         gram = self._matrix.gram(part.places, self.dtype)
         self._last_cost = 1
-        if not optimise_pairs(gram, part.gradient, part.coefficients, *bounds, goal):
+        if self._stiff or not optimise_pairs(gram, part.gradient, part.coefficients, *bounds, goal):
             if self.dtype == np.float32:
                 self.dtype = np.float64
             else:
-                gradient = part.gradient - ((part.coefficients - before) @ gram)[: len(part)]
-                optimise_by_pivots(gram, gradient, part.coefficients, *bounds, final_goal)
+                self._optimise_exactly(gram, part, before, final_goal)
                 self._most_kept, self._last_cost = _MOST_KEPT_FOR_PIVOTS, _PIVOTING_COST
         return part.coefficients - before
+
+    def _optimise_exactly(self, gram: Floats, part: Dual, before: Floats, goal: float) -> None:
+        """Pivots, helped by an interior point if they take long. The gradient is at `before`."""
+
+        def state() -> tuple[Floats, Floats, Floats, Floats, Floats]:
+            gradient = part.gradient - ((part.coefficients - before) @ gram)[: len(part)]
+            return gram, gradient, part.coefficients, part.lower, part.upper
+
+        if not self._stiff and optimise_by_pivots(*state(), goal, _QUICK_WORK + len(part) ** 3 / 8):
+            return
+        approach_optimum(*state())
+        optimise_by_pivots(*state(), goal)
+        # On a thin hard margin, pair steps would only fill the support with rows that must leave.
+        free = np.count_nonzero(part.free())
+        self._stiff = np.count_nonzero(part.coefficients) == free <= _MOST_KEPT_FOR_PIVOTS

@@ -26,9 +26,18 @@ _FINISHED = -1
 
 
 def optimise_by_pivots(
-    gram: Floats, gradient: Floats, coefficients: Floats, lower: Floats, upper: Floats, goal: float
-) -> None:
-    """Move `coefficients` until the violation is at most `goal`, or the pivots run out."""
+    gram: Floats,
+    gradient: Floats,
+    coefficients: Floats,
+    lower: Floats,
+    upper: Floats,
+    goal: float,
+    most_work: float = math.inf,
+) -> bool:
+    """Move `coefficients` until the violation is at most `goal`; False if the pivots run out.
+
+    `most_work` is in kernel values read.
+    """
     count = len(gradient)
     first = np.argmax(np.minimum(coefficients - lower, upper - coefficients))
     shift = 2 * abs(gram[first, first]) or 1.0
@@ -42,8 +51,10 @@ def optimise_by_pivots(
             gram, gradient, coefficients, lower, upper, basis, factor, work, shift, goal, size,
             min(batch, _PIVOTS_PER_ROW * count),
         )  # fmt: skip
-        if size == _FINISHED:
-            return
+        most_work -= batch * size * count
+        if size == _FINISHED or most_work < 0:
+            break
+    return size == _FINISHED
 
 
 @subroutine
