@@ -140,4 +140,4 @@ class Descent:
         optimise_by_pivots(*state(), goal)
         # On a thin hard margin, pair steps would only fill the support with rows that must leave.
         free = np.count_nonzero(part.free())
-        self._stiff = np.count_nonzero(part.coefficients) == free <= _MOST_KEPT_FOR_PIVOTS
+        self._stiff = bool(np.count_nonzero(part.coefficients) == free <= _MOST_KEPT_FOR_PIVOTS)
