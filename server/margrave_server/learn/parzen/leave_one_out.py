@@ -127,7 +127,9 @@ def _judge(
         )
         least = nearest.min(axis=0)
         with np.errstate(over="ignore"):
-            sums = sums * np.exp(gammas[:, None] * (least - nearest)[:, None])
+            # Class by class and in place, the work stays in the cache.
+            for of_class, behind in zip(sums, least - nearest, strict=True):
+                of_class *= np.exp(gammas[:, None] * behind)
             in_place = np.exp(-gammas[:, None] * least)
         labels, everyone = mixture.labels[rows], np.arange(len(rows))
         own = sums[labels, :, everyone].T
@@ -135,7 +137,8 @@ def _judge(
         others = sums.sum(axis=0)
         earlier = np.arange(mixture.class_count)[:, None, None] < labels
         # A tie goes to the first class, so an earlier rival wins it and a later one loses it.
-        rival = (sums * np.where(earlier, 1 + TIE, 1 - TIE)).max(axis=0)
+        sums *= np.where(earlier, 1 + TIE, 1 - TIE)
+        rival = sums.max(axis=0)
         contests = [(own, rival), (own * in_place + mixture.weights[rows], rival * in_place)]
         figures[::2, :, block] = [mine < theirs for mine, theirs in contests]
         figures[1, :, block] = -np.log(np.maximum(own / (own + others), _LEAST_PROBABILITY))
