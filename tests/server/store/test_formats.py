@@ -1,0 +1,74 @@
+"""A store written in each released format opens, whole, with the same answers.
+
+Never rewrite a folder here. A new format adds one, made by `python FILE FOLDER`.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import margrave as mg
+
+FORMATS = sorted(Path(__file__).parent.glob("format_*"))
+pytestmark = pytest.mark.filterwarnings("ignore::margrave.MargraveWarning")
+
+
+def answers(model, rows):
+    info = model.info
+    return {
+        "rows": rows,
+        "labels": model.predict(rows).tolist(),
+        "decisions": model.decision_function(rows).tolist(),
+        "about": [info.version, list(info.aliases), list(info.classes), info.notes, info.created],
+    }
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
+def test_a_released_store_gives_the_same_answers(folder, tmp_path):
+    recorded = json.loads((folder / "answers.json").read_text())
+    with mg.local(shutil.copytree(folder, tmp_path / "store")) as client:
+        stored = client.models()
+        assert {each.name for each in stored} == recorded.keys()
+        assert {each.kind for each in stored} == {"max_margin", "parzen", "parzen_hyperplane"}
+        for name, then in recorded.items():
+            now = answers(client.model(name), then["rows"])
+            np.testing.assert_allclose(now.pop("decisions"), then.pop("decisions"), 1e-9, 1e-9)
+            assert now == then
+        assert client.fit("Kernel", [[0], [1]], [0, 1]).version == 3
+
+
+def write_store(folder):
+    random = np.random.default_rng(0)
+    table = {
+        "size": [None, *random.normal(size=23).round(2).tolist()],
+        "colour": random.choice(["red", "Green ", "blue"], 24).tolist(),
+        "day": [f"2024-01-{day:02}" for day in random.integers(1, 29, 24)],
+        "id": list(range(24)),
+    }
+    asked = {name: column[:4] for name, column in table.items()}
+    wide = (random.random((24, 80)) < 0.05).astype(int).tolist()
+    three, two = np.array(["a", "b", "é"] * 8), np.arange(24) % 2
+    fits = {
+        "Kernel": (table, asked, three, mg.MaxMargin(probability=True, C=[1, 10])),
+        "linear": (table, asked, two == 1, mg.MaxMargin("linear", class_weight={True: 2})),
+        "sparse": (wide, wide[:2], two + 0.5, mg.MaxMargin("poly", coef0=1)),
+        "hard": (wide, wide[:2], three, mg.MaxMargin("linear", C=np.inf)),
+        "parzen": (table, asked, three, mg.Parzen(sigma=0.7, priors="balanced")),
+        "plane": (table, asked, two, mg.ParzenHyperplane(sigma=0.5)),
+    }
+    with mg.local(folder) as client:
+        for name, (X, _, y, spec) in fits.items():
+            client.fit(name, X, y, spec, folds=3, notes={"made": "for a test"})
+        client.set_alias("Kernel", "prod", 1)
+        client.delete_model("Kernel", client.fit("Kernel", table, two).version)
+        recorded = {name: answers(client.model(name), fit[1]) for name, fit in fits.items()}
+    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in recorded.items())
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    write_store(Path(sys.argv[1]))
