@@ -60,8 +60,8 @@ def _solve_pair(shared: tuple[Floats, float, bool], pair: Pair) -> tuple[PairSol
     """The pair's plane, and the least signed distance of a row from it."""
     weights, sigma, keeps_planes = shared
     frame = pair.frame
-    error = ParzenError(frame.rows, pair.signs, weights[pair.members], sigma / frame.scale)
-    found = error.minimise(_TOLERANCE)
+    error = ParzenError(frame.rows, pair.signs, weights[pair.members])
+    found = error.minimise(sigma / frame.scale, _TOLERANCE)
     if not found.converged:
         raise NotConverged(
             f"The plane of {pair} did not settle at sigma={sigma:.3g}. "

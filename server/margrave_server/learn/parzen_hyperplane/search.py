@@ -11,10 +11,12 @@ from margrave_server.learn.folds import leaving_groups, split_groups
 from margrave_server.learn.max_margin.linear_solver.class_pairs import Pair, map_pairs
 from margrave_server.learn.parzen_hyperplane.descent import ParzenError, class_means
 from margrave_server.learn.voting import vote
-from margrave_server.learn.work import in_threads, report
+from margrave_server.learn.work import report, spread
 
 _FOLDS = 5
 _SIGMAS = 8
+# The place among them of a σ that suits most tables.
+_USUAL = 2
 _TOLERANCE = 3e-3
 # Later folds are skipped once this many rows have been held out.
 _ENOUGH_ROWS = 5000
@@ -31,13 +33,11 @@ def search(examples: Examples) -> tuple[float, tuple[Trial, ...]]:
     sigmas = _candidates(examples)
     folds = split_groups(groups, examples.labels, _FOLDS)
     if not folds:
-        return float(sigmas[2]), ()
+        return float(sigmas[_USUAL]), ()
     folds = folds[: -(-_ENOUGH_ROWS // len(folds[0][1]))]
 
-    wrong = np.zeros(len(sigmas))
-    for done, (training, held_out) in enumerate(folds):
-        report("searching", done / len(folds))
-        wrong += _weight_wrong(examples.take(training), examples.take(held_out), sigmas)
+    report("searching")
+    wrong = np.sum(spread(_weight_wrong, (examples, sigmas), folds), axis=0)
     tested = np.concatenate([held_out for _, held_out in folds])
     errors = wrong / examples.weights[tested].sum()
     # Held-out errors are noisy, so each is averaged with its neighbours'.
@@ -87,8 +87,10 @@ def _spreads(weights: Floats, pair: Pair) -> list[float]:
     return [pair.frame.scale * spread for spread in sorted(spreads, reverse=True)]
 
 
-def _weight_wrong(training: Examples, unseen: Examples, sigmas: Floats) -> Floats:
+def _weight_wrong(shared: tuple[Examples, Floats], fold: tuple[Indices, Indices]) -> Floats:
     """(σ,) the weight of the held-out rows that each σ gets wrong."""
+    examples, sigmas = shared
+    training, unseen = map(examples.take, fold)
     by_pair = map_pairs(_decide, (training.weights, sigmas, unseen.rows), training)
     labels = [vote(decisions).labels for decisions in np.stack(by_pair, axis=2)]
     return np.asarray((np.array(labels) != unseen.labels) @ unseen.weights)
@@ -98,10 +100,6 @@ def _decide(shared: tuple[Floats, Floats, Rows], pair: Pair) -> Floats:
     """(σ, rows) one pair's decisions on the held-out rows."""
     weights, sigmas, unseen = shared
     frame = pair.frame
-
-    def decide(sigma: float) -> Floats:
-        error = ParzenError(frame.rows, pair.signs, weights[pair.members], sigma / frame.scale)
-        plane = error.minimise(_TOLERANCE).plane * frame.scale
-        return np.asarray(unseen @ frame.normal(plane) + frame.bias(plane))
-
-    return np.array(in_threads(decide, sigmas.tolist()))
+    error, sigmas = ParzenError(frame.rows, pair.signs, weights[pair.members]), sigmas / frame.scale
+    planes = error.survey(sigmas, sigmas[_USUAL], _TOLERANCE)
+    return frame.scale * np.array([unseen @ frame.normal(z) + frame.bias(z) for z in planes])
