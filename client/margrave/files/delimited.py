@@ -20,7 +20,7 @@ from margrave.files.layout import SAMPLE_ROWS, Layout, Record, find_layout, with
 from margrave.files.reading import Reading
 from margrave.files.source import Batch, Source
 from margrave.files.text import Block
-from margrave.files.wording import shown
+from margrave.files.wording import counted, shown
 
 # In order of preference: a comma that is a decimal mark splits rows as evenly as the delimiter.
 DELIMITERS = "\t;|,"
@@ -149,6 +149,6 @@ def _ragged(record: Record, delimiter: str, layout: Layout) -> InvalidInput:
         else "complete the line or remove it"
     )
     return InvalidInput(
-        f"line {record.line} has {count} cell{'s' * (count > 1)} where the table has {width} "
+        f"line {record.line} has {counted(count, 'cell')} where the table has {width} "
         f"columns: {shown(delimiter.join(record.cells))}; {remedy}"
     )

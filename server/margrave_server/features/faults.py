@@ -4,10 +4,9 @@ import reprlib
 from collections.abc import Sequence
 
 from margrave.errors import InvalidInput
+from margrave.files.wording import SHOWN, listed
 from margrave_server.features.table import Table
 from margrave_server.learn.arrays import Indices
-
-SHOWN = 5
 
 _short = reprlib.Repr()
 _short.maxstring = 60
@@ -17,21 +16,13 @@ def quoted(value: object) -> str:
     return _short.repr(value)
 
 
-def listed(items: Sequence[object], count: int | None = None) -> str:
-    """The first few of `count` items, as in "1, 2 and 7" or "1, 2, 3, 4, 5 and 95 more"."""
-    *head, last = map(str, items[:SHOWN])
-    if more := (count or len(items)) - len(head) - 1:
-        head, last = [*head, last], f"{more:,} more"
-    return f"{', '.join(head)} and {last}" if head else last
-
-
 def column_name(names: tuple[str, ...] | None, position: int) -> str:
     return names[position] if names else str(position)
 
 
 def column_list(names: tuple[str, ...] | None, positions: Sequence[int]) -> str:
     shown = [quoted(names[at]) if names else at for at in positions[:SHOWN]]
-    return f"column{'s' * (len(positions) > 1)} {listed(shown, len(positions))}"
+    return f"column{'s' * (len(positions) > 1)} {listed(shown, count=len(positions))}"
 
 
 def row_list(rows: Indices) -> str:

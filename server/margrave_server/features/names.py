@@ -2,15 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from difflib import get_close_matches
 
 from margrave.errors import WrongColumns
+from margrave.files.wording import SHOWN, listed, nearest
 from margrave.spelling import fold
-from margrave_server.features.faults import SHOWN, listed, quoted
-
-# A suggestion compares the name with each of the others, which is slow.
-_MOST_COMPARED = 2000
-_LONGEST_COMPARED = 100
+from margrave_server.features.faults import quoted
 
 
 def find_columns(
@@ -40,16 +36,10 @@ def find_columns(
         else:
             missing.append(name)
     if missing:
-        shown = listed([quoted(name) for name in missing[:SHOWN]], len(missing))
-        spare = [name for name in names if name not in taken]
+        shown = listed([quoted(name) for name in missing[:SHOWN]], count=len(missing))
+        meant = nearest(missing[0], (name for name in names if name not in taken))
+        hint = f"; did you mean {quoted(meant)}?" if meant else ""
         raise WrongColumns(
-            f"the table has no column {shown}, which {asker}{_suggestion(missing[0], spare)}",
-            column=missing[0],
+            f"the table has no column {shown}, which {asker}{hint}", column=missing[0]
         )
     return positions
-
-
-def _suggestion(name: str, names: Sequence[str]) -> str:
-    folded = {fold(other)[:_LONGEST_COMPARED]: other for other in names[:_MOST_COMPARED]}
-    nearest = get_close_matches(fold(name)[:_LONGEST_COMPARED], folded, n=1)
-    return f"; did you mean {quoted(folded[nearest[0]])}?" if nearest else ""
