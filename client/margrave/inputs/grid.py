@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave.errors import InvalidInput
+from margrave.files.wording import nearest
 from margrave.inputs.columns import Column, from_array
 
 _LARGEST_EXACT_WHOLE = 2.0**53
@@ -60,14 +61,20 @@ class Grid:
 
     def pop(self, key: Any, role: str) -> Column:
         """Take a column out. The caller's own container is not changed."""
-        keys, position = self.keys or [], self._position(key, role)
-        assert not isinstance(self.cells, Sparse), "a sparse matrix has no keys"
+        column, keys, position = self.get(key, role), self.keys or [], self._position(key, role)
         self.keys = keys[:position] + keys[position + 1 :]
         if isinstance(self.cells, list):
-            return self.cells.pop(position)
-        column = self.original(key) if self.original else from_array(self.cells[:, position])
-        self.cells = np.delete(self.cells, position, axis=1)
+            del self.cells[position]
+        elif isinstance(self.cells, np.ndarray):
+            self.cells = np.delete(self.cells, position, axis=1)
         return column
+
+    def get(self, key: Any, role: str) -> Column:
+        position = self._position(key, role)
+        assert not isinstance(self.cells, Sparse), "a sparse matrix has no keys"
+        if isinstance(self.cells, list):
+            return self.cells[position]
+        return self.original(key) if self.original else from_array(self.cells[:, position])
 
     def _position(self, key: Any, role: str) -> int:
         keys = self.keys or []
@@ -84,13 +91,11 @@ def is_exact(matrix: NDArray[Any]) -> bool:
 
 
 def _not_one_column(key: Any, keys: list[Any], role: str) -> str:
-    from difflib import get_close_matches
-
     start = f"{role} names the column {reprlib.repr(key)}, but X has"
     if not keys:
         return f"{start} no column names; give one value for each row"
     if key in keys:
         return f"{start} {keys.count(key)} of that name"
-    if near := get_close_matches(str(key), [str(each) for each in keys], 1):
-        return f"{start} none of that name; did you mean {reprlib.repr(near[0])}?"
+    if near := nearest(str(key), map(str, keys)):
+        return f"{start} none of that name; did you mean {reprlib.repr(near)}?"
     return f"{start} only {reprlib.repr(keys)}"

@@ -67,6 +67,9 @@ def read_labelled(
     grid = read_grid(X, width=1 if labels is not None and len(labels) != 1 else 0)
     if labels is None:
         labels = grid.pop(y, "y")
+    elif model is None and (name := _column_of(grid, labels, getattr(y, "name", None))):
+        # As in `fit(frame, frame["label"])`, where a model would learn to copy the answer.
+        grid.pop(name, "y")
     weights = None if sample_weight is None else _read_weights(sample_weight, grid)
     roles = build(
         pb.ColumnRoles,
@@ -82,6 +85,19 @@ def read_labelled(
 
 def _is_key(value: Any) -> bool:
     return isinstance(value, str | int | np.integer)
+
+
+def _column_of(grid: Grid, labels: Column, name: Any) -> str | None:
+    """The labels' name, if X has other columns and one of that name with the same cells."""
+    if not isinstance(name, str) or (grid.keys or []).count(name) != 1 or grid.shape[1] == 1:
+        return None
+    column = grid.get(name, "y")
+    if isinstance(column, Numbers) and isinstance(labels, Numbers):
+        return name if np.array_equal(column.values, labels.values) else None
+    if isinstance(column, Coded) and isinstance(labels, Coded):
+        same = column.values == labels.values and np.array_equal(column.codes, labels.codes)
+        return name if same else None
+    return None
 
 
 def _server_names(keys: ColumnKeys, grid: Grid, role: str) -> list[str]:

@@ -109,3 +109,14 @@ def test_bad_labels_are_refused_with_their_cause(client, table, y, cause):
 def test_bad_weights_are_refused(client, weights, cause):
     with pytest.raises(mg.InvalidInput, match=cause):
         client.fit("sdk-refused", X, twice(0, 1), BAYES, sample_weight=weights)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("y", [twice("a", "b"), twice(0, 1)])
+def test_labels_taken_from_the_frame_are_not_also_a_feature(client, library, y):
+    frame = library.DataFrame({"y": y, "x": [0, 1, 4, 5]})
+    model = client.fit("own-labels", frame, frame["y"], BAYES)
+    assert [feature.name for feature in model.info.features] == ["x"]
+    assert model.score(frame, frame["y"]) == 1
+    derived = client.fit("own-labels", frame, frame["x"] > 2, BAYES)
+    assert [feature.name for feature in derived.info.features] == ["y", "x"]
