@@ -14,7 +14,13 @@ from margrave_server.features.faults import column_list, quoted
 from margrave_server.features.names import find_columns
 from margrave_server.features.reading import bad_texts
 from margrave_server.features.reshape import as_text, column_at, with_nan
-from margrave_server.features.row_numbers import could_count, numbers_the_rows
+from margrave_server.features.row_numbers import (
+    UNIQUE_SHARE,
+    are_unique,
+    could_count,
+    names_identifiers,
+    numbers_the_rows,
+)
 from margrave_server.features.rules import Rules
 from margrave_server.features.schema import LeftOut, Schema
 from margrave_server.features.table import ColumnRoles, NumberColumn, Table, TextColumn
@@ -24,12 +30,12 @@ from margrave_server.learn.work import checkpoint
 
 _ASKED = "named in `ignore`"
 _EMPTY = "no values"
-_COUNTER = "row numbers"
+_IDENTIFIER = "row numbers or identifiers"
+_COUNTER = "row numbers; to keep a measurement, name it like 'x value'"
 _UNIQUE = "different text in nearly every row"
 _NOT_ISO = "dates or times that are not all written like 2024-01-31"
 
 _LEAST_UNIQUE_CELLS = 4
-_UNIQUE_SHARE = 0.9
 # More columns of row numbers than this are ranks, which are measurements.
 _MOST_COUNTERS = 3
 _HEAD_ROWS = 128
@@ -95,9 +101,14 @@ class _Survey:
             self.reasons[position] = _EMPTY
         elif is_date:
             self.dates.append(position)
-        elif could_count(head, len(self.counted))[0] and position not in self.measured:
+        elif position not in self.measured:
             name = self.table.names[position] if self.table.names else ""
-            if numbers_the_rows(values[self.counted], name):
+            leading = position == len(self.identifiers)
+            if names_identifiers(name) and are_unique(values[self.counted]):
+                self.identifiers[position] = _IDENTIFIER
+            elif could_count(head, len(self.counted))[0] and numbers_the_rows(
+                values[self.counted], name, leading=leading
+            ):
                 self.identifiers[position] = _COUNTER
 
     def _look_at_text(self, position: int, column: TextColumn) -> None:
@@ -118,7 +129,7 @@ class _Survey:
 
     def _look_at_words(self, position: int, column: TextColumn) -> None:
         cells = self._add_categories(position, column, set(self.rules.gaps))
-        if cells >= _LEAST_UNIQUE_CELLS and len(self.totals[position]) >= _UNIQUE_SHARE * cells:
+        if cells >= _LEAST_UNIQUE_CELLS and len(self.totals[position]) >= UNIQUE_SHARE * cells:
             self.identifiers[position] = _UNIQUE
         elif is_measured(self.totals[position]):
             self._warn_of_categories(position, next(iter(self.totals[position])))
@@ -186,7 +197,7 @@ def _named(table: Table, wanted: tuple[str, ...], setting: str) -> set[int]:
 
 
 def _worth_a_look(table: Table, counted: Indices) -> Iterable[int]:
-    """Of a matrix, only the few columns whose first rows are empty or could be row numbers."""
+    """Of a matrix, only the few columns that may be empty, row numbers or identifiers."""
     if isinstance(table.cells, tuple):
         return range(len(table.cells))
     head: Any = table.cells[counted[:_HEAD_ROWS]]
@@ -195,7 +206,8 @@ def _worth_a_look(table: Table, counted: Indices) -> Iterable[int]:
         entries = np.bincount(head.indices, minlength=len(positions))
         positions = positions[entries >= max(head.shape[0] - 1, 1)]
         head = head[:, positions].toarray()
-    return map(int, positions[_are_empty(head) | could_count(head, len(counted))])
+    named = (at for at, name in enumerate(table.names or ()) if names_identifiers(name))
+    return [*positions[_are_empty(head) | could_count(head, len(counted))].tolist(), *named]
 
 
 def _are_empty(head: NDArray[Any]) -> Any:

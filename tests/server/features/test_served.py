@@ -32,7 +32,7 @@ def model(client, frame):
 def test_the_report_says_what_each_column_became(model):
     kinds = ["ignored", "ignored", "category", "category", "date", "number", "number"]
     assert [feature.kind for feature in model.info.features] == kinds
-    assert "left out column 'row': row numbers" in model.info.warnings
+    assert "left out column 'row': row numbers or identifiers" in model.info.warnings
 
 
 @pytest.mark.filterwarnings("error::margrave.errors.MargraveWarning")

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput, NotFinite
-from margrave_server.features.table import NumberColumn, TextColumn
+from margrave_server.features.table import NumberColumn, Table, TextColumn
 from tests.server.features.tables import fitted, kinds, prepared, rows, table
 
 RANDOM = np.random.default_rng(0)
@@ -158,7 +158,6 @@ def test_past_100_categories_the_rarest_share_one():
     [
         (list(range(1, 13)), "row numbers"),
         ([str(row) for row in range(1000, 1060)], "row numbers"),
-        (RANDOM.permutation(75)[:60].tolist(), "row numbers"),
         ([f"name {row}" for row in range(60)], "different text"),
         ([None] * 9, "no values"),
         (["?"] * 9, "no values"),
@@ -214,6 +213,42 @@ def test_whole_numbers_that_may_be_measurements_stay(matrix):
 )
 def test_a_name_tells_row_numbers_from_a_measurement(name, first, kind):
     assert kinds(fitted({name: first + np.arange(60), "x": NOISE}))[name] == kind
+
+
+@pytest.mark.parametrize("size", [40, 300])
+def test_shuffled_numbers_count_the_rows_only_at_the_left(size):
+    random = np.random.default_rng(1)
+    ranks, noise = random.permutation(size) + 1, random.normal(size=size)
+    split = random.permutation(size * 5 // 4)[:size]
+    names = [f"name {row}" for row in range(size)]
+    assert kinds(fitted({"noise": noise, "finish": ranks}))["finish"] == "number"
+    assert fitted(np.column_stack([noise, ranks])).width == 2
+    assert kinds(fitted({"who": names, "patient": split, "x": noise}))["patient"] == "ignored"
+    assert kinds(fitted({"noise": noise, "row no": ranks}))["row no"] == "ignored"
+
+
+def test_the_warning_says_how_to_keep_a_measurement():
+    assert "'x value'" in fitted({"x": np.arange(60), "noise": NOISE}).warnings[0]
+    for name in ("x value", "Voltage", "gap_mm"):
+        assert fitted({name: np.arange(60), "noise": NOISE}).width == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "width"),
+    [
+        ("customer_id", 37, 1),
+        ("ID", 37, 1),
+        ("Unnamed: 0", 5, 1),
+        ("price_index", 37, 2),
+        ("lipid", 37, 2),
+        ("id", 0.37, 2),
+        ("shop_id", 0, 2),
+    ],
+)
+def test_identifiers_that_are_far_apart_are_known_by_name(name, step, width):
+    cells = 1000 + step * np.arange(60)
+    assert fitted({"noise": NOISE, name: cells}).width == width
+    assert fitted(Table(np.column_stack([NOISE, cells]), ("noise", name))).width == width
 
 
 def test_unique_text_stays_if_it_is_the_only_column():
