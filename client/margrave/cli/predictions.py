@@ -9,9 +9,11 @@ import polars.selectors as cs
 from margrave.calls.notices import describe_repairs
 from margrave.cli.messages import explain, located
 from margrave.cli.terminal import CONTROLS, notice, printable
+from margrave.files.labelled import ends_in_totals
 from margrave.files.later import LaterFile
 from margrave.files.source import Lines, Sparse
 from margrave.files.wording import counted
+from margrave.files.writers import PREDICTION
 from margrave.model import Model
 from margrave.results.progress import Progress
 
@@ -36,21 +38,21 @@ class Predictions:
         """The prediction, then any probabilities, then the kept columns."""
         classes = self._file.info.classes
         spelt = [self._file.notes.spelling(label) for label in classes]
-        labels = pl.Series("prediction", classes if typed_labels else spelt)
+        # Codes are quicker to gather and to write than text.
+        codes = pl.Enum(sorted(set(spelt)))
+        labels = pl.Series(classes) if typed_labels else pl.Series(spelt, dtype=codes)
         results = self._model.classify_batches(self._inputs(), probabilities=self._probabilities)
         with located(self._file.source.unit, self._line_of):
             for result in results:
-                columns = [labels.gather(result.positions)]
+                columns = {PREDICTION: labels.gather(result.positions)}
                 if result.probabilities is not None:
-                    columns += [
-                        pl.Series(f"probability_{label}", shares)
-                        for label, shares in zip(spelt, result.probabilities.T, strict=True)
-                    ]
-                taken = {column.name for column in columns}
-                columns += [
-                    column.rename(f"input_{column.name}") if column.name in taken else column
-                    for column in self._waiting.popleft()[1]
-                ]
+                    for label, shares in zip(spelt, result.probabilities.T, strict=True):
+                        columns[f"probability_{label}"] = pl.Series(shares)
+                for column in self._waiting.popleft()[1]:
+                    name = column.name
+                    while name in columns:
+                        name = f"input_{name}"
+                    columns[name] = column
                 self.counts["rows"] += len(result.positions)
                 self.counts["filled_gaps"] += result.filled_gaps
                 self.counts["unseen_categories"] += result.unseen_categories
@@ -64,10 +66,14 @@ class Predictions:
             notice(explain(message))
 
     def _inputs(self) -> Iterator[pl.DataFrame | Sparse]:
-        for batch in self._file.batches:
+        source, last = self._file.source, None
+        for batch in source.batches:
+            last = batch if len(batch) else last
             features = self._file.features(batch)
             self._waiting.append((batch.lines, [batch.cells[name] for name in self._kept]))
             yield features
+        if last and ends_in_totals(last, self._file.reading):
+            notice(f"The last prediction is for {source.unit} {last.lines[-1]}, a row of totals.")
 
     def _line_of(self, row: int) -> int:
         row -= self.counts["rows"]

@@ -5,7 +5,8 @@ from margrave.cli.messages import located
 from margrave.cli.options import AsJson, DropUnlabelled, File, FileOptions, LaterTarget, Reference
 from margrave.cli.terminal import plain, show, show_json
 from margrave.cli.work import working
-from margrave.files.wording import counted
+from margrave.errors import InvalidInput
+from margrave.files.wording import counted, listed, shown
 
 
 def score(
@@ -31,6 +32,12 @@ def score(
         with located(rows.unit, rows.line_of):
             figures = model.evaluate(rows.features, rows.labels, progress=on_progress)
 
+    if not figures.confusion[: len(info.classes)].any():
+        classes = listed([shown(later.notes.spelling(label)) for label in info.classes])
+        raise InvalidInput(
+            f"no label is one of the model's classes, {classes}; spell the labels so, or name "
+            "their column with --target"
+        )
     if as_json:
         show_json({"name": info.name, **plain(figures)})
     else:

@@ -1,10 +1,9 @@
 """Finds the columns that a user names."""
 
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
 
 from margrave.errors import WrongColumns
-from margrave.files.wording import listed, shown
+from margrave.files.wording import listed, nearest, shown
 from margrave.spelling import fold
 
 
@@ -44,14 +43,10 @@ class Columns:
         )
         return list(dict.fromkeys(self.find(part, option) for parts in split for part in parts))
 
-    def nearest(self, wanted: str) -> str | None:
-        near = get_close_matches(fold(wanted)[:200], self._folded, n=1)
-        return self._folded[near[0]][0] if near else None
-
     def _hint(self, wanted: str) -> str:
         if not self.has_header:
             last = len(self.names) - 1
             return f"the file has no header, so its columns go by position, from 0 to {last}"
-        if near := self.nearest(wanted):
+        if near := nearest(wanted, self.names):
             return f"did you mean {shown(near)}?"
         return f"the columns are {listed([shown(name) for name in self.names], 12)}"

@@ -1,8 +1,10 @@
 """The target column: which cells are the same class, and which have none."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from unicodedata import normalize
 
 import polars as pl
@@ -15,8 +17,9 @@ from margrave.spelling import GAP_TEXTS, fold
 
 # Without leading zeros, which make a code: 01 and 1 are two classes.
 _WHOLE = re.compile(r"([-+]?(0|[1-9][0-9]{0,17}))([.,]0{1,2}|\.0+(e\+?0+)?)?")
-_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]{1,3})?$"
 _FRACTION = r"^[-+]?[0-9]*[.,][0-9]*[1-9]"
+_TRUTHS = {"true": "1", "false": "0"}
 # Up to this many values, a target may be a scale of grades, however few the rows.
 MOST_GRADES = 20
 # Among labels this short, case can be all that tells two apart, as with letters or genotypes.
@@ -94,26 +97,37 @@ def _merge_spellings(
 
 
 def spelt_as(classes: Sequence[Label], column: pl.Series) -> pl.Series:
-    """A later file's labels, with those that a fit would merge with a class spelt as that class."""
+    """A later file's labels, with those that stand for a class spelt as that class."""
     if column.dtype != pl.String:
         return column
-    exact = {str(label) for label in classes}
+    exact, texts = {str(label) for label in classes}, set(column.unique().drop_nulls())
     near = {_key(text): text for text in sorted(exact)}
-    texts = (text for text in column.unique() if text not in exact)
-    return column.replace({text: near.get(_key(text), text) for text in texts})
+    # Saving a file again may write 0.5 as 0,50, 01 as 1, or True as 1, but never in both ways.
+    values = Counter(map(_value, exact))
+    resaved = {_value(text): text for text in exact - texts if values[_value(text)] == 1}
+    return column.replace(
+        {text: near.get(_key(text)) or resaved.get(_value(text), text) for text in texts - exact}
+    )
 
 
 def holds_classes(column: pl.Series, classes: Sequence[Label]) -> bool:
     """Whether most of the column's distinct values are classes."""
-    keys = {_key(str(label)) for label in classes}
+    values = {_value(str(label)) for label in classes}
     texts = with_gaps(column, classes).unique().drop_nulls().cast(pl.String)
-    return 2 * sum(_key(text) in keys for text in texts) > len(texts)
+    return 2 * sum(_value(text) in values for text in texts) > len(texts)
 
 
 def _key(text: str) -> str:
     """The same for 1 and +1.0, and for a word in another case or with a full stop after it."""
     whole = _WHOLE.fullmatch(text)
     return str(int(whole[1])) if whole else re.sub(r"(?<=\w)\.$", "", fold(text))
+
+
+def _value(text: str) -> Decimal | str:
+    """The number or truth value that a label spells, or else its key."""
+    key = _key(text)
+    key = _TRUTHS.get(key, key)
+    return Decimal(key.replace(",", ".")) if re.match(_NUMBER, key) else key
 
 
 def refuse_measurement(column: pl.Series) -> None:

@@ -18,7 +18,7 @@ from margrave.files.numbers import NumberReader
 from margrave.files.opening import open_source
 from margrave.files.reading import Reading
 from margrave.files.source import Batch, Source, Sparse
-from margrave.files.wording import listed, shown
+from margrave.files.wording import listed, nearest, shown
 from margrave.results.model import Feature, ModelInfo
 from margrave.spelling import fold
 
@@ -30,8 +30,8 @@ class LaterFile:
         self, source: Source, info: ModelInfo, reading: Reading, target: str | None
     ) -> None:
         self.first = next(source.batches)
-        self.batches = chain([self.first], source.batches)
-        self.source, self.info, self.reading = source, info, reading
+        self.source = replace(source, batches=chain([self.first], source.batches))
+        self.info, self.reading = info, reading
         self.notes = FileNotes.from_notes(info.notes)
         self.columns = Columns(self.first.cells.columns, has_header=source.has_header)
         self.target = None if target is None else self.columns.find(target, "--target")
@@ -55,7 +55,7 @@ class LaterFile:
     def labelled(self, *, drop_unlabelled: bool) -> LabelledRows:
         """The whole file, with its labels."""
         unit, notice, classes = self.source.unit, self.reading.notice, self.info.classes
-        batch = join(self.batches, unit, notice)
+        batch = join(self.source, self.reading)
         target = self.target or self._find_target()
         batch = labelled_only(batch, target, unit, notice, drop=drop_unlabelled, classes=classes)
         labels = spelt_as(classes, batch.cells[target])
@@ -90,7 +90,7 @@ class LaterFile:
                     self.matched[name] = feature
         if missing:
             spare = [name for name in self.columns.names if name not in self.matched]
-            near = Columns(spare, has_header=True).nearest(missing[0])
+            near = nearest(missing[0], spare)
             raise WrongColumns(
                 f"the file lacks the model's column{'s' * (len(missing) > 1)} "
                 + listed([shown(name) for name in missing])

@@ -127,8 +127,15 @@ def _with_gaps(batch: Batch, gaps: tuple[str, ...]) -> Batch:
     if not gaps:
         return batch
     numbers = pl.Series(gaps).cast(pl.Float64, strict=False).drop_nulls().to_list()
-    is_number = (cs.string() | cs.numeric()).cast(pl.Float64, strict=False).is_in(numbers)
+    texts = cs.string().str.strip_chars()
+    # With three digits after it, a comma could mark thousands.
+    pointed = texts.str.replace(r",([0-9]{1,2}|[0-9]{4,})$", ".$1")
+
+    def is_gap(cells: pl.Expr) -> pl.Expr:
+        return cells.cast(pl.Float64, strict=False).is_in(numbers).fill_null(False)
+
     cells = batch.cells.with_columns(
-        pl.when(~is_number.fill_null(False)).then(cs.string() | cs.numeric())
-    ).with_columns(pl.when(~cs.string().str.strip_chars().is_in(gaps)).then(cs.string()))
+        pl.when(~is_gap(cs.numeric())).then(cs.numeric()),
+        pl.when(~(is_gap(pointed) | texts.is_in(gaps))).then(cs.string()),
+    )
     return replace(batch, cells=cells)

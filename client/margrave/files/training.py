@@ -35,7 +35,7 @@ class TrainingFile:
 def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
     named = filter(None, [roles.target, roles.weight, *roles.ignore, *roles.categorical])
     with open_source(path, replace(reading, known_names=frozenset(map(fold, named)))) as source:
-        batch = join(source.batches, source.unit, reading.notice)
+        batch = join(source, reading)
     # A separator at the end of each line makes an empty column.
     while not source.has_header and batch.cells.width > 1 and not batch.cells.to_series(-1).count():
         batch = replace(batch, cells=batch.cells[:, :-1])

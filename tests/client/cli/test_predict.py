@@ -77,10 +77,10 @@ def test_a_late_fault_names_its_line_and_leaves_the_old_output(
 ):
     lines = penguins.read_text().splitlines()
     lines[300:300] = ["", "Adelie,Dream,12..5,18,190,3700,male,2009"]
-    save("old", "out.csv")
+    save("prediction\nold\n", "out.csv")
     error = margrave("predict", birds, save("\n".join(lines)), "-o", "out.csv", code=2).err
     assert "'12..5' in line 302" in error
-    assert (tmp_path / "out.csv").read_text() == "old"
+    assert (tmp_path / "out.csv").read_text() == "prediction\nold\n"
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -165,3 +165,36 @@ def test_mistakes_are_explained(margrave, fit, save, name):
     assert "cli-none" in margrave("predict", "cli-none", path, code=3).err
     uncalibrated = margrave("predict", name, "training.csv", "--probabilities", "--json", code=2)
     assert ("--probability" in uncalibrated.err, uncalibrated.out) == (True, "")
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.tsv.gz", "out.parquet"])
+def test_only_predictions_are_replaced(margrave, birds, penguins, tmp_path, output):
+    path = tmp_path / output
+    path.write_bytes(penguins.read_bytes())
+    assert "would be lost" in margrave("predict", birds, penguins, "-o", output, code=2).err
+    assert path.read_bytes() == penguins.read_bytes()
+    path.write_bytes(b"")
+    margrave("predict", birds, penguins, "-o", output, "--keep", "sex")
+    wider = path.stat().st_size
+    margrave("predict", birds, penguins, "-o", output)
+    assert 0 < path.stat().st_size < wider
+
+
+def test_kept_columns_never_take_one_name(margrave, fit, save, name):
+    fit("x,y\n0,a\n1,b\n")
+    path = save("prediction,input_prediction,x\nu,v,1\n")
+    out = margrave("predict", name, path, "--keep", "prediction,input_prediction").out
+    assert out == "prediction,input_prediction,input_input_prediction\nb,u,v\n"
+
+
+def test_a_prediction_for_totals_is_pointed_out(margrave, fit, save, name):
+    fit("x,y\n0,a\n1,b\n")
+    outcome = margrave("predict", name, save("who,x\nu,0\nv,1\nTotal,1\n"))
+    assert outcome.predictions == ["a", "b", "b"]
+    assert "line 4, a row of totals" in outcome.err
+
+
+def test_a_remembered_gap_may_have_a_decimal_comma(margrave, fit, save, name):
+    fit("x,z,y\n0,0,a\n1,-999.0,a\n4,1,b\n5,1,b\n", "--gap=-999")
+    path = save("x;z\n0,5;-999,0\n4,5; -999\n4,5;-999,5\n")
+    assert margrave("predict", name, path, "-o", "out.csv", "--json").json["filled_gaps"] == 2

@@ -51,6 +51,10 @@ SAME_TABLE = {
         f"{at},{line}" if at else line for at, line in enumerate(text.splitlines())
     ),
     "row of totals": lambda text: text + "Total,,15021,5865,68713,1437000,,\n",
+    "row of averages": lambda text: text + "Average,,43.9,17.2,200.9,4201.8,,\n",
+    "files joined end to end": lambda text: text.replace(
+        "\nGentoo", f"\n\ufeff{text.splitlines()[0]}\nGentoo", 1
+    ),
 }
 
 
