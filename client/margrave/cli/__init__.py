@@ -26,7 +26,8 @@ _EXIT_CODES = (
     (errors.Unavailable | errors.DeadlineExceeded, 6),
 )
 _INTERRUPTED = 130
-_ALLOCATIONS_PER_COLLECTION = 50_000
+# More than the imports make.
+_ALLOCATIONS_PER_COLLECTION = 400_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

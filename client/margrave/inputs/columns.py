@@ -58,7 +58,8 @@ def from_array(array: NDArray[Any]) -> Column:
     kind = array.dtype.kind
     if array.ndim != 1:
         return Unsendable(len(array), "arrays")
-    if isinstance(array, np.ma.MaskedArray):
+    # The first test spares plain arrays the import of numpy.ma.
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
         column, gaps = from_array(array.data), np.ma.getmaskarray(array)
         if isinstance(column, Numbers) and kind != "O":
             return Numbers(column.values, gaps, column.is_time)
