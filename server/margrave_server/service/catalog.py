@@ -92,7 +92,7 @@ class Catalog:
         return None
 
     async def add(
-        self, name: str, info: ModelInfo, data: bytes, request_id: str
+        self, name: str, info: ModelInfo, data: bytes | memoryview, request_id: str
     ) -> tuple[ModelInfo, int]:
         gone = threading.Event()
         try:

@@ -1,6 +1,7 @@
 """The fit, as a worker runs it."""
 
 from collections.abc import Iterator
+from pickle import PickleBuffer
 
 from margrave.results.model import ModelInfo
 from margrave_server.learn.kinds import KINDS
@@ -12,8 +13,8 @@ from margrave_server.service.requests import FitRequest
 from margrave_server.service.training_data import prepare
 
 
-def train(request: FitRequest) -> Iterator[tuple[ModelInfo, bytes]]:
-    """Yield the model's description and its file."""
+def train(request: FitRequest) -> Iterator[tuple[ModelInfo, PickleBuffer]]:
+    """Yield the model's description and its file, in a form that leaves the worker uncopied."""
     spec = request.spec
     preparation, examples = prepare(
         request.data,
@@ -41,4 +42,4 @@ def train(request: FitRequest) -> Iterator[tuple[ModelInfo, bytes]]:
         warnings=(*preparation.warnings, *fitted.warnings, *doubts),
         notes=dict(sorted(request.notes.items())),
     )
-    yield info, Model(info, preparation, fitted.classifier).to_file()
+    yield info, PickleBuffer(Model(info, preparation, fitted.classifier).to_file())

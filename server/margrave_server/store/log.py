@@ -58,7 +58,7 @@ class Store:
     def add(
         self,
         known: History,
-        data: bytes,
+        data: bytes | memoryview,
         kind: str,
         request_id: str,
         abandoned: Callable[[], bool] = lambda: False,

@@ -59,7 +59,7 @@ class Objects:
                 return False
         return True
 
-    def write(self, key: str, data: bytes) -> None:
+    def write(self, key: str, data: bytes | memoryview) -> None:
         """Store `data` durably under a key that nobody else knows. A failure can leave a part."""
         with _store_errors():
             if self._folder:
@@ -105,7 +105,7 @@ def _create_file(root: Path, key: str, data: bytes, get_ready: Callable[[], None
         os.link(staged.name, path)
 
 
-def _write_through(file: IO[bytes], data: bytes) -> None:
+def _write_through(file: IO[bytes], data: bytes | memoryview) -> None:
     """obstore never calls fsync."""
     file.write(data)
     file.flush()

@@ -151,7 +151,7 @@ def test_a_large_file_travels_in_pieces(location, monkeypatch):
     # The least that S3 takes as a part.
     monkeypatch.setattr(objects, "_PIECE_BYTES", 5 * 2**20)
     store, data = Store(location), random.Random(0).randbytes(5 * 2**20 + 7)
-    assert store.read("m", add(store, data)) == data
+    assert store.read("m", add(store, memoryview(data))) == data
 
 
 def test_a_fit_abandoned_while_its_file_is_written_leaves_nothing(tmp_path):
