@@ -1,6 +1,8 @@
 """Training on a real Dask cluster, under mutual TLS."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,8 +11,10 @@ from sklearn.datasets import make_classification
 
 import margrave as mg
 from margrave_server.workers.cluster import Cluster
+from margrave_server.workers.dask_supervisor import DaskSupervisor
 from tests.dask_cluster import dask_cluster
 from tests.load import eventually
+from tests.server.workers import jobs
 from tests.servers import running_server
 
 X, Y = make_classification(600, 8, n_informative=6, n_classes=4, random_state=0)
@@ -64,6 +68,17 @@ def test_a_sweep_equals_the_local_one(spread, client):
     there, here = (each.sigma_sweep(rows, labels).steps for each in (remote, client))
     assert parts_run(cluster) > before
     assert [step.loo_log_loss for step in there] == [step.loo_log_loss for step in here]
+
+
+def test_shared_data_goes_to_each_worker_once():
+    shared = jobs.Stamped()
+    with dask_cluster(2) as cluster:
+        cluster.client.amm.stop()
+        supervisor = DaskSupervisor(threading.Event(), lambda _: None, Cluster(cluster.address))
+        with closing(supervisor):
+            rounds = [supervisor.spread(jobs.read_stamp, shared, range(20)) for _ in range(2)]
+    workers, stamps = zip(*rounds[0], *rounds[1], strict=True)
+    assert len(set(workers)) == len(set(stamps)) == 2
 
 
 def test_an_error_in_a_part_keeps_its_type(spread):
