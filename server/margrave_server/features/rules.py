@@ -11,6 +11,8 @@ from margrave.spelling import GAP_TEXTS, fold
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE = re.compile(r"([-+]?\d{1,400})(\.0*)?")
+# With three digits after it, a comma could mark thousands.
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d\d?|\d{4,})")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Rules:
 
     def value(self, key: str) -> float | None:
         """The number or truth value that a category spells. Long whole numbers stay exact."""
+        if _DECIMAL_COMMA.fullmatch(key):
+            key = key.replace(",", ".")
         number = int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else self.number(key)
         return number if number == number else None
 

@@ -273,3 +273,10 @@ def test_rows_of_weight_zero_are_absent():
     cells = {"x": [1, 2, 4, 900], "c": ["a", "b", "a", "z"]}
     kept = {name: values[:3] for name, values in cells.items()}
     assert_array_equal(prepared(cells, [1, 1, 1, 0])[:3], prepared(kept))
+
+
+def test_a_numeric_category_matches_its_spelling_with_a_decimal_comma():
+    preparation = fitted({"dose": [0.5, 1.5, 2]}, categorical=("dose",))
+    resaved = rows(preparation, {"dose": ["0,5", "1,50", "2,0"]})
+    assert_array_equal(resaved, rows(preparation, {"dose": [0.5, 1.5, 2]}))
+    assert preparation.apply(table({"dose": ["1,500"]})).unseen_categories == 1
