@@ -121,8 +121,6 @@ def export_model(
     path = file or output or Path(f"{name}.margrave")
     if not (file or output) and path.exists():
         raise InvalidInput(f"{str(path)!r} exists; name it as FILE to replace it")
-    if path.suffix != ".margrave" and path.is_file() and path.stat().st_size:
-        raise InvalidInput(f"{str(path)!r} exists, and would be lost; remove it, or name another")
     with connection.starting() as connect:
         version = connect().export_model(reference, path)
     sentence = f"Exported {name}, version {version}, to {str(path)!r}."

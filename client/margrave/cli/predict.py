@@ -11,7 +11,7 @@ from margrave.cli.options import AsJson, File, FileOptions, LaterTarget, Referen
 from margrave.cli.terminal import notice, show_json
 from margrave.cli.work import working
 from margrave.errors import InvalidInput
-from margrave.files.wording import counted
+from margrave.wording import counted
 
 
 def predict(

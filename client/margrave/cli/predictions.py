@@ -12,10 +12,9 @@ from margrave.cli.terminal import CONTROLS, notice, printable
 from margrave.files.labelled import ends_in_totals
 from margrave.files.later import LaterFile
 from margrave.files.source import Lines, Sparse
-from margrave.files.wording import counted
-from margrave.files.writers import PREDICTION
 from margrave.model import Model
 from margrave.results.progress import Progress
+from margrave.wording import counted
 
 
 class Predictions:
@@ -44,7 +43,7 @@ class Predictions:
         results = self._model.classify_batches(self._inputs(), probabilities=self._probabilities)
         with located(self._file.source.unit, self._line_of):
             for result in results:
-                columns = {PREDICTION: labels.gather(result.positions)}
+                columns = {"prediction": labels.gather(result.positions)}
                 if result.probabilities is not None:
                     for label, shares in zip(spelt, result.probabilities.T, strict=True):
                         columns[f"probability_{label}"] = pl.Series(shares)

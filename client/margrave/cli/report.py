@@ -15,10 +15,10 @@ from rich.text import Text
 from margrave.cli.messages import explain
 from margrave.cli.terminal import plain, printable
 from margrave.files.notes import FileNotes
-from margrave.files.wording import counted, listed
 from margrave.results.evaluation import Evaluation
 from margrave.results.model import ModelInfo
 from margrave.specs import MaxMargin, Spec
+from margrave.wording import counted, listed
 
 MOST_CLASSES_IN_MATRIX = 26
 WIDEST_HEADINGS = 60

@@ -6,7 +6,7 @@ from margrave.cli.options import AsJson, DropUnlabelled, File, FileOptions, Late
 from margrave.cli.terminal import plain, show, show_json
 from margrave.cli.work import working
 from margrave.errors import InvalidInput
-from margrave.files.wording import counted, listed, shown
+from margrave.wording import counted, listed, shown
 
 
 def score(

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from margrave.errors import WrongColumns
-from margrave.files.wording import listed, nearest, shown
 from margrave.spelling import fold
+from margrave.wording import listed, nearest, shown
 
 
 class Columns:

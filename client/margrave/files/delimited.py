@@ -20,7 +20,7 @@ from margrave.files.layout import SAMPLE_ROWS, Layout, Record, find_layout, with
 from margrave.files.reading import Reading
 from margrave.files.source import Batch, Source
 from margrave.files.text import Block
-from margrave.files.wording import counted, shown
+from margrave.wording import counted, shown
 
 # In order of preference: a comma that is a decimal mark splits rows as evenly as the delimiter.
 DELIMITERS = "\t;|,"

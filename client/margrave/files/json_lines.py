@@ -12,8 +12,8 @@ import polars as pl
 from margrave.errors import InvalidInput
 from margrave.files.source import Batch, Source
 from margrave.files.text import Block
-from margrave.files.wording import shown
 from margrave.spelling import fold
+from margrave.wording import shown
 
 # Numbers keep their spelling, so that a column means what it would in a CSV file.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)

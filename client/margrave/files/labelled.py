@@ -14,9 +14,9 @@ from margrave.files.labels import with_gaps
 from margrave.files.layout import unnamed
 from margrave.files.reading import Notice, Reading
 from margrave.files.source import Batch, Lines, Source, Sparse
-from margrave.files.wording import places, shown
 from margrave.specs import Label
 from margrave.spelling import fold
+from margrave.wording import places, shown
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
 

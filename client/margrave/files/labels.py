@@ -11,9 +11,9 @@ import polars as pl
 
 from margrave.errors import InvalidInput
 from margrave.files.reading import LabelCase, Notice
-from margrave.files.wording import listed, shown
 from margrave.specs import Label
 from margrave.spelling import GAP_TEXTS, fold
+from margrave.wording import listed, shown
 
 # Without leading zeros, which make a code: 01 and 1 are two classes.
 _WHOLE = re.compile(r"([-+]?(0|[1-9][0-9]{0,17}))([.,]0{1,2}|\.0+(e\+?0+)?)?")

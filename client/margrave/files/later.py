@@ -18,9 +18,9 @@ from margrave.files.numbers import NumberReader
 from margrave.files.opening import open_source
 from margrave.files.reading import Reading
 from margrave.files.source import Batch, Source, Sparse
-from margrave.files.wording import listed, nearest, shown
 from margrave.results.model import Feature, ModelInfo
 from margrave.spelling import fold
+from margrave.wording import listed, nearest, shown
 
 
 class LaterFile:

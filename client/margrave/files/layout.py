@@ -14,8 +14,8 @@ import polars as pl
 from margrave.errors import InvalidInput
 from margrave.files.reading import Reading
 from margrave.files.source import Batch
-from margrave.files.wording import places, shown
 from margrave.spelling import GAP_TEXTS, fold
+from margrave.wording import places, shown
 
 SAMPLE_ROWS = 300
 MOST_TITLE_ROWS = 50

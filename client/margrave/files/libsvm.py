@@ -12,7 +12,7 @@ import polars as pl
 from margrave.errors import InvalidInput
 from margrave.files.source import Batch, Source, Sparse
 from margrave.files.text import Block
-from margrave.files.wording import shown
+from margrave.wording import shown
 
 LABEL = "label"
 _PAIR = r"\d+:[-+]?([-+.\de]+|nan|inf)"

@@ -12,8 +12,8 @@ import polars.selectors as cs
 from margrave.errors import InvalidInput
 from margrave.files.reading import DecimalMark, Reading
 from margrave.files.source import Batch, Source
-from margrave.files.wording import shown
 from margrave.spelling import GAP_TEXTS, fold
+from margrave.wording import shown
 
 _SPACERS = "[ \u00a0\u202f\u2009'’]"
 

@@ -27,8 +27,8 @@ from margrave.files.parquet import read_parquet
 from margrave.files.reading import Format, Reading
 from margrave.files.source import Batch, Source
 from margrave.files.text import Block, read_blocks
-from margrave.files.wording import listed, shown
 from margrave.files.workbook import read_workbook
+from margrave.wording import listed, shown
 
 STANDARD_INPUT = Path("-")
 _ZIP = b"PK\x03\x04"

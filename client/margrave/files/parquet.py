@@ -11,7 +11,7 @@ import polars.selectors as cs
 from margrave.errors import InvalidInput
 from margrave.files.reading import Reading
 from margrave.files.source import Batch, Source
-from margrave.files.wording import listed, shown
+from margrave.wording import listed, shown
 
 BATCH_CELLS = 1 << 20
 LEAST_BATCH_ROWS = 2000

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from margrave.errors import InvalidInput
 from margrave.files.reading import Reading
-from margrave.files.wording import shown
+from margrave.wording import shown
 
 BLOCK_CHARACTERS = 2 << 20
 # A batch has a cost for each column, so a wide file gets larger blocks.

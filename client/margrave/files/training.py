@@ -16,8 +16,8 @@ from margrave.files.numbers import NumberReader
 from margrave.files.opening import open_source
 from margrave.files.reading import Reading, Roles
 from margrave.files.source import Batch, Source, Sparse
-from margrave.files.wording import shown
 from margrave.spelling import fold
+from margrave.wording import shown
 
 
 @dataclass(frozen=True, eq=False)

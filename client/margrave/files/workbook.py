@@ -16,8 +16,8 @@ from margrave.files.layout import (
 )
 from margrave.files.reading import Reading
 from margrave.files.source import Source
-from margrave.files.wording import listed, shown
 from margrave.spelling import fold
+from margrave.wording import listed, shown
 
 
 def read_workbook(file: IO[bytes], reading: Reading) -> Source:

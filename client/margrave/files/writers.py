@@ -2,10 +2,8 @@
 
 import io
 import json
-import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -15,14 +13,13 @@ from xopen import xopen
 
 from margrave.errors import InvalidInput
 from margrave.files.atomic import replacing
-from margrave.files.wording import shown
+from margrave.wording import shown
 
 # A spreadsheet runs a cell that starts like this, unless it is a number or a lone sign.
 _FORMULA = r"^([\t\r]|\s*[-+=@＝＋－＠])"
 _HARMLESS = r"^ *[-+]([0-9.,]+([eE][-+]?[0-9]+)?%?)? *$"
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _UNWRITTEN = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".zip", ".parquet")
-PREDICTION = "prediction"
 
 
 def is_parquet(path: Path) -> bool:
@@ -37,28 +34,12 @@ def write_file(path: Path, frames: Iterable[pl.DataFrame]) -> None:
             f"--output {shown(path.name)}: predictions are written as .csv, .tsv or .parquet, "
             "or as JSON on standard output with --json"
         )
-    if path.is_file() and path.stat().st_size and not _holds_predictions(path):
-        raise InvalidInput(
-            f"--output {shown(path.name)} holds something other than predictions, which would be "
-            "lost; remove it, or name another file"
-        )
     with replacing(path) as draft:
         if is_parquet(path):
             _write_parquet(draft, frames)
         else:
             with xopen(draft, "wb", threads=0) as file:
                 write_csv(file, frames, "\t" if suffix == ".tsv" else ",")
-
-
-def _holds_predictions(path: Path) -> bool:
-    # Each format has its own exceptions, and a file that cannot be read is not one of ours.
-    with suppress(Exception):
-        if is_parquet(path):
-            with path.open("rb") as file:
-                return next(iter(pl.read_parquet_schema(file))) == PREDICTION
-        with xopen(path, "rb", threads=0) as text:
-            return re.match(rf"{PREDICTION}[,\t\r\n]".encode(), text.read(64)) is not None
-    return False
 
 
 def write_csv(file: IO[bytes], frames: Iterable[pl.DataFrame], delimiter: str = ",") -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave.errors import InvalidInput
-from margrave.files.wording import nearest
 from margrave.inputs.columns import Column, from_array
+from margrave.wording import nearest
 
 _LARGEST_EXACT_WHOLE = 2.0**53
 

@@ -65,15 +65,16 @@ def read_labelled(
     """`y` and `sample_weight` may name columns of X. With many labels, a flat X is a column."""
     labels = None if _is_key(y) else read_column(y, "y")
     grid = read_grid(X, width=1 if labels is not None and len(labels) != 1 else 0)
+    answers = []
     if labels is None:
         labels = grid.pop(y, "y")
     elif model is None and (name := _column_of(grid, labels, getattr(y, "name", None))):
         # As in `fit(frame, frame["label"])`, where a model would learn to copy the answer.
-        grid.pop(name, "y")
+        answers = [name]
     weights = None if sample_weight is None else _read_weights(sample_weight, grid)
     roles = build(
         pb.ColumnRoles,
-        ignore=_server_names(ignore, grid, "ignore"),
+        ignore=[*_server_names(ignore, grid, "ignore"), *answers],
         categorical=_server_names(categorical, grid, "categorical"),
     )
     table, (rows, width) = table_of(grid, roles.ignore, model), grid.shape

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Sequence
 
 from margrave.errors import InvalidInput
-from margrave.files.wording import SHOWN, listed
+from margrave.wording import SHOWN, listed
 from margrave_server.features.table import Table
 from margrave_server.learn.arrays import Indices
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from margrave.errors import InvalidInput
-from margrave.files.wording import SHOWN
 from margrave.specs import Label
 from margrave.spelling import fold
+from margrave.wording import SHOWN
 from margrave_server.features.faults import row_list
 from margrave_server.features.rules import Rules, category_key
 from margrave_server.features.table import LabelColumn

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from margrave.errors import WrongColumns
-from margrave.files.wording import SHOWN, listed, nearest
 from margrave.spelling import fold
+from margrave.wording import SHOWN, listed, nearest
 from margrave_server.features.faults import quoted
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput
-from margrave.files.wording import SHOWN, listed
+from margrave.wording import SHOWN, listed
 from margrave_server.features.faults import bad_cells, quoted
 from margrave_server.features.reshape import as_text, column_at, with_nan
 from margrave_server.features.schema import Schema

@@ -21,9 +21,3 @@ def test_a_models_life(margrave, fit, name):
     margrave("models", "alias", name, "prod", "--remove")
     margrave("models", "delete", name, 1)
     assert versions() == {2: ["next"], 3: []}
-
-
-def test_an_export_does_not_replace_a_table(margrave, birds, save, tmp_path):
-    path = save("x,y\n0,a\n")
-    assert "would be lost" in margrave("models", "export", birds, path, code=2).err
-    assert (tmp_path / path).read_text() == "x,y\n0,a\n"

@@ -77,10 +77,10 @@ def test_a_late_fault_names_its_line_and_leaves_the_old_output(
 ):
     lines = penguins.read_text().splitlines()
     lines[300:300] = ["", "Adelie,Dream,12..5,18,190,3700,male,2009"]
-    save("prediction\nold\n", "out.csv")
+    save("old", "out.csv")
     error = margrave("predict", birds, save("\n".join(lines)), "-o", "out.csv", code=2).err
     assert "'12..5' in line 302" in error
-    assert (tmp_path / "out.csv").read_text() == "prediction\nold\n"
+    assert (tmp_path / "out.csv").read_text() == "old"
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -165,19 +165,6 @@ def test_mistakes_are_explained(margrave, fit, save, name):
     assert "cli-none" in margrave("predict", "cli-none", path, code=3).err
     uncalibrated = margrave("predict", name, "training.csv", "--probabilities", "--json", code=2)
     assert ("--probability" in uncalibrated.err, uncalibrated.out) == (True, "")
-
-
-@pytest.mark.parametrize("output", ["out.csv", "out.tsv.gz", "out.parquet"])
-def test_only_predictions_are_replaced(margrave, birds, penguins, tmp_path, output):
-    path = tmp_path / output
-    path.write_bytes(penguins.read_bytes())
-    assert "would be lost" in margrave("predict", birds, penguins, "-o", output, code=2).err
-    assert path.read_bytes() == penguins.read_bytes()
-    path.write_bytes(b"")
-    margrave("predict", birds, penguins, "-o", output, "--keep", "sex")
-    wider = path.stat().st_size
-    margrave("predict", birds, penguins, "-o", output)
-    assert 0 < path.stat().st_size < wider
 
 
 def test_kept_columns_never_take_one_name(margrave, fit, save, name):

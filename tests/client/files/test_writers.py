@@ -36,7 +36,7 @@ def test_numbers_and_plain_text_are_not_altered(text):
     ],
 )
 def test_batches_are_joined_in_order_or_nothing_is_written(tmp_path, name, load):
-    frames = [pl.DataFrame({"prediction": [at], "text": ["a"]}) for at in range(12)]
+    frames = [pl.DataFrame({"n": [at], "text": ["a"]}) for at in range(12)]
     write_file(tmp_path / name, frames)
 
     def failing():

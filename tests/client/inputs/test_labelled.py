@@ -116,7 +116,9 @@ def test_bad_weights_are_refused(client, weights, cause):
 def test_labels_taken_from_the_frame_are_not_also_a_feature(client, library, y):
     frame = library.DataFrame({"y": y, "x": [0, 1, 4, 5]})
     model = client.fit("own-labels", frame, frame["y"], BAYES)
-    assert [feature.name for feature in model.info.features] == ["x"]
-    assert model.score(frame, frame["y"]) == 1
+    asked = client.fit("own-labels", frame, frame["y"], BAYES, ignore="y")
+    assert [feature.kind for feature in model.info.features] == ["ignored", "number"]
+    assert asked.info.features == model.info.features
+    assert model.score(frame, frame["y"]) == model.score(frame[["x"]], frame["y"]) == 1
     derived = client.fit("own-labels", frame, frame["x"] > 2, BAYES)
-    assert [feature.name for feature in derived.info.features] == ["y", "x"]
+    assert "ignored" not in [feature.kind for feature in derived.info.features]

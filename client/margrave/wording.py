@@ -1,4 +1,4 @@
-"""Pieces of messages. The SDK and the server use them too, so this module stays light."""
+"""Pieces of messages, for the SDK, the command line and the server."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
