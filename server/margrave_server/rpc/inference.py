@@ -118,11 +118,8 @@ class _Inference:
         return read_inputs(self._request, self.served.model.info, self._limits)
 
     def write(self, prediction: Prediction) -> bytes:
-        served, answers, raw = (
-            self.served,
-            prediction.answers,
-            bool(self._request.raw_input_contents),
-        )
+        served, answers = self.served, prediction.answers
+        raw = bool(self._request.raw_input_contents)
         reply = pb.ModelInferResponse(
             model_name=served.name, model_version=str(served.version), id=self._request.id
         )

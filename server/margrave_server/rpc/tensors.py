@@ -2,6 +2,8 @@
 
 import math
 import reprlib
+import struct
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,9 @@ from numpy.typing import NDArray
 from margrave.errors import InvalidInput, Malformed
 from margrave.results.model import ModelInfo
 from margrave.v1 import inference_pb2 as pb
-from margrave_server.features.table import Column, NumberColumn, Table
+from margrave_server.features.table import Column, NumberColumn, Table, TextColumn
 from margrave_server.learn.work import checkpoint
-from margrave_server.rpc.typed_rows import text_column
+from margrave_server.rpc.typed_rows import number_texts
 from margrave_server.service.limits import Limits
 
 # Each type's packed form, and its list among the contents. FP16 can only travel packed.
@@ -31,7 +33,9 @@ _TYPES = {
     "FP64": ("<f8", "fp64_contents"),
     "BYTES": ("O", "bytes_contents"),
 }
-_LENGTH_BYTES = 4
+# In raw contents, this comes before each text.
+_LENGTH = struct.Struct("<I")
+_TEXTS_PER_CHECKPOINT = 2**14
 
 
 def read_inputs(request: pb.ModelInferRequest, info: ModelInfo, limits: Limits) -> Table:
@@ -54,7 +58,11 @@ def read_inputs(request: pb.ModelInferRequest, info: ModelInfo, limits: Limits) 
             raise InvalidInput("the input has no columns")
         if first.dtype != object:
             return Table(first)
-        return Table(tuple(map(_column, first.T)) if len(first) else np.empty(first.shape))
+        return Table(
+            tuple(_column(names[0], cells) for cells in first.T)
+            if len(first)
+            else np.empty(first.shape)
+        )
     for name, array in zip(names, arrays, strict=True):
         if array.shape not in ((len(first),), (len(first), 1)):
             raise InvalidInput(
@@ -62,7 +70,7 @@ def read_inputs(request: pb.ModelInferRequest, info: ModelInfo, limits: Limits) 
                 f"first, but {reprlib.repr(name)} is {list(array.shape)}"
             )
     limits.check("rows", len(first))
-    return Table(tuple(_column(array.ravel()) for array in arrays), names)
+    return Table(tuple(map(_column, names, map(np.ravel, arrays))), names)
 
 
 def add_output(
@@ -74,8 +82,8 @@ def add_output(
     if not raw:
         getattr(tensor.contents, field).extend(values.ravel().tolist())
     elif datatype == "BYTES":
-        texts = (len(text).to_bytes(_LENGTH_BYTES, "little") + text for text in values)
-        reply.raw_output_contents.append(b"".join(texts))
+        framed = {text: _LENGTH.pack(len(text)) + text for text in set(values)}
+        reply.raw_output_contents.append(b"".join(map(framed.__getitem__, values)))
     else:
         reply.raw_output_contents.append(values.astype(packed, copy=False).tobytes())
 
@@ -84,12 +92,20 @@ def _has_column(info: ModelInfo, name: str) -> bool:
     return info.named_columns and any(feature.name == name for feature in info.features)
 
 
-def _column(values: NDArray[Any]) -> Column:
-    return text_column(values.tolist()) if values.dtype == object else NumberColumn(values)
+def _column(name: str, values: NDArray[Any]) -> Column:
+    if values.dtype != object:
+        return NumberColumn(values)
+    # Texts repeat, so only the distinct ones are decoded.
+    checkpoint()
+    codes, texts = number_texts(values.tolist())
+    try:
+        return TextColumn(codes, tuple(map(bytes.decode, texts)))
+    except UnicodeDecodeError:
+        raise InvalidInput(f"the input {reprlib.repr(name)} has text that is not UTF-8") from None
 
 
 def _read_tensor(tensor: pb.InferTensor, raw: bytes | None, limits: Limits) -> NDArray[Any]:
-    """A vector or a matrix. Text comes as an array of str objects."""
+    """A vector or a matrix. Text comes as an array of bytes objects."""
     checkpoint()
     what, datatype = f"the input {reprlib.repr(tensor.name)}", tensor.datatype
     if datatype not in _TYPES:
@@ -105,10 +121,7 @@ def _read_tensor(tensor: pb.InferTensor, raw: bytes | None, limits: Limits) -> N
         raise Malformed(f"{what} has contents that do not suit its type, or beside raw contents")
     if datatype == "BYTES":
         texts = lists.get(field, ()) if raw is None else _split_texts(what, raw, math.prod(shape))
-        try:
-            values = np.array([text.decode() for text in texts], dtype=object)
-        except UnicodeDecodeError:
-            raise InvalidInput(f"{what} has text that is not UTF-8") from None
+        values = np.fromiter(texts, object, len(texts))
     elif raw is None:
         values = np.array(lists.get(field, ()))
     elif len(raw) % np.dtype(packed).itemsize:
@@ -122,12 +135,15 @@ def _read_tensor(tensor: pb.InferTensor, raw: bytes | None, limits: Limits) -> N
 
 def _split_texts(what: str, raw: bytes, count: int) -> list[bytes]:
     texts: list[bytes] = []
-    end = 0
-    while end < len(raw) and len(texts) < count:
-        checkpoint()
-        start = end + _LENGTH_BYTES
-        end = start + int.from_bytes(raw[end:start], "little")
-        texts.append(raw[start:end])
+    end, read_length, width = 0, _LENGTH.unpack_from, _LENGTH.size
+    # Contents that end too soon are refused here or, if between texts, for their shape.
+    with suppress(struct.error):
+        while left := count - len(texts):
+            checkpoint()
+            for _ in range(min(left, _TEXTS_PER_CHECKPOINT)):
+                start = end + width
+                end = start + read_length(raw, end)[0]
+                texts.append(raw[start:end])
     if end != len(raw):
         raise Malformed(f"{what} is not {count} texts, each after its length in four bytes")
     return texts

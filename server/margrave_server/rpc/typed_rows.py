@@ -3,9 +3,11 @@
 import math
 import reprlib
 from collections.abc import Sequence
+from typing import AnyStr
 
 import numpy as np
 from google.protobuf.struct_pb2 import Value
+from numpy.typing import NDArray
 
 from margrave.errors import LimitExceeded, Malformed
 from margrave_server.features.table import Column, NumberColumn, Table, TextColumn
@@ -103,17 +105,17 @@ def _column(cells: list[Cell]) -> Column:
     types = set(map(type, cells))
     if str in types:
         texts = [cell if isinstance(cell, str) else _as_text(cell) for cell in cells]
-        return text_column(texts)
+        return TextColumn(*number_texts(texts))
     gaps = np.array([cell is None for cell in cells]) if type(None) in types else None
     dtype = np.bool_ if bool in types and float not in types else np.float64
     return NumberColumn(np.array(cells, dtype), gaps)
 
 
-def text_column(cells: Sequence[str | None]) -> TextColumn:
-    """None is a gap."""
+def number_texts(cells: Sequence[AnyStr | None]) -> tuple[NDArray[np.int32], tuple[AnyStr, ...]]:
+    """Each cell's position among the distinct texts, and those. None is a gap."""
     texts = tuple(text for text in dict.fromkeys(cells) if text is not None)
     positions = {None: -1} | {text: position for position, text in enumerate(texts)}
-    return TextColumn(np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)), texts)
+    return np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)), texts
 
 
 def _as_text(cell: float | bool | None) -> str | None:

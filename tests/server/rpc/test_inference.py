@@ -76,6 +76,14 @@ def test_named_columns_get_text_labels_and_the_outputs_that_metadata_promises(tr
     assert given == [(name, kind, [3, *shape[1:]]) for name, kind, shape in promised]
 
 
+def test_a_long_matrix_of_text_keeps_its_rows_in_order(triton_client):
+    is_cat = np.random.default_rng(0).integers(2, size=10_000)
+    rows = np.array([[b"25", b"bark"], [b"4", b"purr"]], object)[is_cat]
+    result = triton_client.infer("pets", [tensor("x", rows)])
+    labels = np.array([b"canine", "félin".encode()])[is_cat]
+    assert result.as_numpy("label").tolist() == labels.tolist()
+
+
 @pytest.mark.parametrize("labels", [{"booleans": [0, 0, 1, 1]}, {"reals": [0.5, 0.5, 1.5, 1.5]}])
 def test_one_row_as_a_vector_gets_only_the_output_asked_for(triton_client, stub, labels):
     ((field, values),) = labels.items()
@@ -109,6 +117,9 @@ def test_listed_contents_get_listed_contents(channel):
         ("FP64", [1, 1, 2], bytes(16), "INVALID_INPUT", "shape"),
         ("BF16", [1, 2], bytes(4), "INVALID_INPUT", "types"),
         ("BYTES", [1], b"\xff\xff\xff\xffa", "MALFORMED", "length"),
+        ("BYTES", [2], b"\1\0\0\0a\1\0", "MALFORMED", "length"),
+        ("BYTES", [1], b"\1\0\0\0a\0\0\0\0", "MALFORMED", "length"),
+        ("BYTES", [2**40], b"\1\0\0\0a", "MALFORMED", "1 elements"),
         ("BYTES", [1], b"\1\0\0\0\xff", "INVALID_INPUT", "UTF-8"),
     ],
 )
