@@ -88,9 +88,13 @@ class Call(Generic[M]):
             yield message
         await asyncio.sleep(_BRIEF_CANCEL_LAG_SECONDS)
 
-    async def write(self, message: Message) -> None:
+    async def write(self, message: Message | bytes) -> None:
         try:
-            await self._context.write(message.SerializeToString())
+            await self._context.write(serialise(message))
         except (grpc.aio.InternalError, grpc.aio.BaseError):
             # A write fails only when the call is over, which gRPC is about to announce.
             raise asyncio.CancelledError from None
+
+
+def serialise(reply: Message | bytes) -> bytes:
+    return reply if isinstance(reply, bytes) else reply.SerializeToString()

@@ -1,10 +1,16 @@
 """Whether the server is starting, ready or stopping."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 from margrave.errors import LimitExceeded, Unavailable
+
+M = TypeVar("M")
+
+# A stopping server waits this long for a stream's next message.
+_IDLE_SECONDS = 1.0
 
 
 class Lifecycle:
@@ -13,7 +19,7 @@ class Lifecycle:
     def __init__(self) -> None:
         self.stopping = asyncio.Event()
         self.settled = asyncio.Event()
-        self._interruptible: set[asyncio.Timeout] = set()
+        self._interruptible: dict[asyncio.Timeout, float] = {}
 
     @property
     def ready(self) -> bool:
@@ -22,22 +28,32 @@ class Lifecycle:
     def stop(self) -> None:
         self.stopping.set()
         self.settled.set()
-        for timeout in self._interruptible:
-            if not timeout.expired():
-                timeout.reschedule(0)
+        for timeout, grace in self._interruptible.items():
+            if timeout.when() is None:
+                timeout.reschedule(asyncio.get_running_loop().time() + grace)
 
     @asynccontextmanager
-    async def until_stopping(self) -> AsyncIterator[None]:
-        """Interrupt the block with Unavailable when the server stops."""
-        timeout = asyncio.timeout(0 if self.stopping.is_set() else None)
+    async def until_stopping(self, grace: float = 0.0) -> AsyncIterator[None]:
+        """Interrupt the block with Unavailable, once it has run `grace` seconds into a stop."""
+        timeout = asyncio.timeout(grace if self.stopping.is_set() else None)
         try:
             async with timeout:
-                self._interruptible.add(timeout)
+                self._interruptible[timeout] = grace
                 yield
         except TimeoutError:
             raise Unavailable("the server is stopping; try again on another") from None
         finally:
-            self._interruptible.discard(timeout)
+            self._interruptible.pop(timeout, None)
+
+    async def while_busy(self, stream: AsyncIterable[M]) -> AsyncIterator[M]:
+        """A stream's messages. Left open but idle, it would hold a stop up for its whole grace."""
+        messages = aiter(stream)
+        while True:
+            async with self.until_stopping(_IDLE_SECONDS):
+                message = await anext(messages, None)
+            if message is None:
+                return
+            yield message
 
     @asynccontextmanager
     async def uploading(self, seconds: float) -> AsyncIterator[None]:

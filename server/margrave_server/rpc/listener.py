@@ -7,6 +7,7 @@ from margrave_server.rpc.access import server_credentials
 from margrave_server.settings import EmbeddedSettings, Settings
 
 _WINDOW_BYTES = 4 * 2**20
+_MOST_WAITING_CALLS = 10_000
 
 
 def join_address(host: str, port: int) -> str:
@@ -48,6 +49,9 @@ def _options(settings: Settings) -> dict[str, int]:
         "grpc.http2.bdp_probe": 0,
         "grpc.http2.lookahead_bytes": _WINDOW_BYTES,
         "grpc.http2.max_frame_size": _WINDOW_BYTES,
+        # gRPC would start to cancel calls at 1,000, which is under a second's work.
+        "grpc.server.max_pending_requests": _MOST_WAITING_CALLS,
+        "grpc.server.max_pending_requests_hard_limit": _MOST_WAITING_CALLS,
         # Let callers ping as often as they are likely to.
         "grpc.keepalive_permit_without_calls": 1,
         "grpc.http2.min_ping_interval_without_data_ms": 5_000,

@@ -9,11 +9,13 @@ import numpy as np
 from margrave.errors import InvalidInput, Malformed, MargraveError
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import write_matrix
+from margrave.wire.framing import Parts, field, join
 from margrave.wire.labels import write_labels
 from margrave_server.features.table import Table
 from margrave_server.learn.contract import Output
 from margrave_server.rpc.access import Role
 from margrave_server.rpc.call import Call
+from margrave_server.rpc.lifecycle import Lifecycle
 from margrave_server.rpc.predictor import OUTPUT_NAMES, Predictor
 from margrave_server.rpc.routes import Route
 from margrave_server.rpc.tables import read_table
@@ -31,7 +33,7 @@ _single_replies: WeakKeyDictionary[Model, dict[tuple[int, bool], bytes]] = WeakK
 _MOST_SINGLE_REPLIES = 32
 
 
-def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
+def routes(predictor: Predictor, limits: Limits, lifecycle: Lifecycle) -> dict[str, Route]:
     async def predict(call: Call[pb.PredictRequest]) -> bytes:
         request = await call.request()
         served = await predictor.find(call, request.model, request.min_revision)
@@ -39,7 +41,7 @@ def routes(predictor: Predictor, limits: Limits) -> dict[str, Route]:
 
     async def predict_stream(call: Call[pb.PredictStreamRequest]) -> None:
         served, reference, replies = None, "", _Replies(call)
-        async for message in call:
+        async for message in lifecycle.while_busy(call):
             batches = message.batches
             try:
                 for batch in batches:
@@ -66,24 +68,21 @@ class _Replies:
 
     def __init__(self, call: Call[pb.PredictStreamRequest]) -> None:
         self._call = call
-        self._answers: list[bytes] = []
+        self._answers: Parts = []
         self._bytes, self._due = 0, 0.0
 
     async def add(self, answer: bytes) -> None:
         now = time.perf_counter()
         if not self._answers:
             self._bytes, self._due = 0, now + _GROUP_SECONDS
-        self._answers.append(answer)
+        self._answers += field(pb.PredictStreamResponse.BATCHES_FIELD_NUMBER, [answer])
         self._bytes += len(answer)
         if self._bytes > _GROUP_BYTES or now > self._due:
             await self.flush()
 
     async def flush(self) -> None:
         if self._answers:
-            reply = pb.PredictStreamResponse()
-            for answer in self._answers:
-                reply.batches.add().MergeFromString(answer)
-            self._answers.clear()
+            reply, self._answers = join(self._answers), []
             await self._call.write(reply)
 
 

@@ -1,6 +1,7 @@
 """gRPC's standard reflection service, which lets grpcurl work without the protos."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from google.protobuf.descriptor import FileDescriptor, ServiceDescriptor
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -8,20 +9,37 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from margrave_server.rpc.access import Role
 from margrave_server.rpc.call import Call
+from margrave_server.rpc.lifecycle import Lifecycle
 from margrave_server.rpc.routes import Route
 
 SERVICE = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
+# The library has only the deprecated v1alpha, whose messages are the same on the wire.
+STABLE_NAME = "grpc.reflection.v1.ServerReflection"
 
 
-def routes(services: Sequence[ServiceDescriptor]) -> dict[str, Route]:
-    pool = private_pool(*(service.file for service in services))
-    servicer = reflection.aio.ReflectionServicer([each.full_name for each in services], pool)
+def routes(services: Sequence[ServiceDescriptor], lifecycle: Lifecycle) -> dict[str, Route]:
+    names = [service.full_name for service in services]
+    servicer = reflection.aio.ReflectionServicer(names, _PoolWithMethods(services))
 
     async def describe(call: Call[reflection_pb2.ServerReflectionRequest]) -> None:
-        async for reply in servicer.ServerReflectionInfo(call, None):
+        async for reply in servicer.ServerReflectionInfo(lifecycle.while_busy(call), None):
             await call.write(reply)
 
     return {"ServerReflectionInfo": Route(Role.PREDICT, describe)}
+
+
+class _PoolWithMethods:
+    """The protocol counts a method as a symbol, and protobuf's pool does not."""
+
+    def __init__(self, services: Sequence[ServiceDescriptor]) -> None:
+        self._pool = private_pool(*(service.file for service in services))
+        self._files = {method.full_name: each.file for each in services for method in each.methods}
+
+    def FindFileContainingSymbol(self, symbol: str) -> FileDescriptor:
+        return self._files.get(symbol) or self._pool.FindFileContainingSymbol(symbol)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pool, name)
 
 
 def private_pool(*files: FileDescriptor) -> DescriptorPool:

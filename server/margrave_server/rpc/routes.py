@@ -20,7 +20,7 @@ from grpc import StatusCode
 from margrave.errors import LimitExceeded, MargraveError
 from margrave.wire.failures import to_status
 from margrave_server.rpc.access import Role, Tokens
-from margrave_server.rpc.call import REQUEST_ID_KEY, Call, current_call
+from margrave_server.rpc.call import REQUEST_ID_KEY, Call, current_call, serialise
 from margrave_server.rpc.metrics import OK, Metrics
 from margrave_server.service.limits import Limits
 
@@ -52,12 +52,12 @@ class Router:
         self._traces = traces
 
     def service(
-        self, service: ServiceDescriptor, routes: Mapping[str, Route]
+        self, service: ServiceDescriptor, routes: Mapping[str, Route], name: str = ""
     ) -> grpc.GenericRpcHandler:
-        """A method without a route, and so without a role, is not served."""
+        """A method without a route has no role, and is not served. `name` renames the service."""
         methods = [method for method in service.methods if method.name in routes]
         handlers = {method.name: self._handler(method, routes[method.name]) for method in methods}
-        return grpc.method_handlers_generic_handler(service.full_name, handlers)
+        return grpc.method_handlers_generic_handler(name or service.full_name, handlers)
 
     def _handler(self, method: MethodDescriptor, route: Route) -> "grpc.RpcMethodHandler[Any, Any]":
         request_type = GetMessageClass(method.input_type)
@@ -78,7 +78,7 @@ class Router:
                 if guarded:
                     call.role = tokens.check(call.headers.get("authorization", ""), route.role)
                 reply = await answer(call)
-                return reply.SerializeToString() if isinstance(reply, Message) else reply
+                return None if reply is None else serialise(reply)
             except asyncio.CancelledError as error:
                 code, level = _why_cancelled(context), logging.INFO
                 error.__traceback__ = None

@@ -19,14 +19,16 @@ def handlers(
 ) -> list[grpc.GenericRpcHandler]:
     predictor = Predictor(backend, metrics)
     classifier = (
-        predictions.routes(predictor, backend.limits)
+        predictions.routes(predictor, backend.limits, lifecycle)
         | training.routes(backend, metrics, lifecycle)
         | models.routes(backend, lifecycle)
     )
     names = [service.full_name for service in SERVICES]
+    describing = reflection.routes(SERVICES, lifecycle)
     return [
         router.service(CLASSIFIER, classifier),
         router.service(inference.SERVICE, inference.routes(backend, predictor, lifecycle)),
         router.service(health.SERVICE, health.routes(lifecycle, names)),
-        router.service(reflection.SERVICE, reflection.routes(SERVICES)),
+        router.service(reflection.SERVICE, describing),
+        router.service(reflection.SERVICE, describing, reflection.STABLE_NAME),
     ]

@@ -135,6 +135,20 @@ def test_a_batch_survives_the_killing_of_its_replica(remote, remote_store, name)
             assert_array_equal([model.predict(rows) for _ in range(4)], [[1, 1, 0, 0]] * 4)
 
 
+def test_a_paused_batch_lets_its_replica_stop_and_goes_on_elsewhere(remote, remote_store, name):
+    rows, labels = [[0], [1], [4], [5]], [0, 0, 1, 1]
+    with (
+        running_server(remote_store, "--shutdown-seconds", "3600") as stopping,
+        mg.connect([stopping.address, remote.address]) as client,
+    ):
+        model = client.fit(name, rows, labels, mg.Parzen(sigma=1))
+        streams = [model.predict_batches([rows] * 150) for _ in range(2)]
+        answers = [next(stream) for stream in streams]
+        stopping.process.terminate()
+        assert stopping.process.wait(60) == 0
+        assert_array_equal([*answers, *streams[0], *streams[1]], [labels] * 300)
+
+
 def test_a_call_waits_for_a_server_that_restarts(connect):
     with scripted_server() as first:
         model = connect(first.address).model("m")

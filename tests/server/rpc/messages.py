@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import grpc
 import pytest
 from google.protobuf.json_format import ParseDict
+from grpc_reflection.v1alpha import reflection_pb2
 
 from margrave.v1 import classifier_pb2 as pb
 from margrave.v1.table_pb2 import Table
@@ -22,13 +23,13 @@ PETS = {
     },
     "labels": {"texts": ["félin"] * 3 + ["canine"] * 3},
 }
-_DIRECT = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+DIRECT = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
 
 
 def dial(address, credentials=None):
     if credentials:
-        return grpc.secure_channel(address, credentials, _DIRECT)
-    return grpc.insecure_channel(address, _DIRECT)
+        return grpc.secure_channel(address, credentials, DIRECT)
+    return grpc.insecure_channel(address, DIRECT)
 
 
 def dense(values):
@@ -48,6 +49,14 @@ def fit(stub, name, chunk, spec=None, **options):
 
 def predict_request(model, rows, **fields):
     return ParseDict({"model": model, "table": {"rows": rows}, **fields}, pb.PredictRequest())
+
+
+def reflect(channel, questions, version="v1"):
+    return channel.stream_stream(
+        f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo",
+        lambda question: reflection_pb2.ServerReflectionRequest(**question).SerializeToString(),
+        reflection_pb2.ServerReflectionResponse.FromString,
+    )(questions)
 
 
 @contextmanager

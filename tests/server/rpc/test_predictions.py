@@ -1,13 +1,15 @@
+import asyncio
 import itertools
 import queue
 
+import grpc
 import numpy as np
 import pytest
-from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from margrave.v1 import classifier_pb2 as pb
+from margrave.v1.classifier_pb2_grpc import ClassifierStub
 from margrave.wire.arrays import read_matrix
-from tests.server.rpc.messages import LINE, dense, fit, predict_request, refused
+from tests.server.rpc.messages import DIRECT, LINE, dense, fit, predict_request, reflect, refused
 
 
 def test_typed_rows_get_a_readable_reply(stub):
@@ -129,12 +131,21 @@ def test_empty_sparse_rows_cannot_ask_for_a_huge_dense_table(stub):
         stub.Predict(pb.PredictRequest(model="broad", table={"sparse": empty}, packed=True))
 
 
-def test_reflection_describes_every_service_that_it_lists(channel):
+def test_a_burst_of_thousands_of_calls_is_answered(server, channel):
+    request = predict_request("line", [[5, 0]])
+
+    async def burst():
+        async with grpc.aio.insecure_channel(server.address, DIRECT) as concurrent:
+            predict = ClassifierStub(concurrent).Predict
+            return await asyncio.gather(*(predict(request) for _ in range(3000)))
+
+    assert [reply.labels.integers for reply in asyncio.run(burst())] == [[7]] * 3000
+
+
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+def test_reflection_describes_every_service_that_it_lists(channel, version):
     def ask(**question):
-        stub = reflection_pb2_grpc.ServerReflectionStub(channel)
-        (reply,) = stub.ServerReflectionInfo(
-            iter([reflection_pb2.ServerReflectionRequest(**question)])
-        )
+        (reply,) = reflect(channel, iter([question]), version)
         return reply
 
     names = {service.name for service in ask(list_services="").list_services_response.service}
@@ -143,5 +154,7 @@ def test_reflection_describes_every_service_that_it_lists(channel):
         "inference.GRPCInferenceService",
         "grpc.health.v1.Health",
     } < names
-    for name in names:
+    for name in [*names, "margrave.v1.Classifier.Predict", "margrave.v1.Table"]:
         assert ask(file_containing_symbol=name).file_descriptor_response.file_descriptor_proto
+    assert ask(file_by_filename="margrave/v1/table.proto").HasField("file_descriptor_response")
+    assert ask(file_containing_symbol="margrave.v1.Classifier.Guess").HasField("error_response")
