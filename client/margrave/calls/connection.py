@@ -224,11 +224,14 @@ class Attempts:
         code, details = failure.code(), failure.details() or ""
         trailers = tuple(failure.trailing_metadata() or ())
         address = self._connection.endpoint.text
-        if code == grpc.StatusCode.DEADLINE_EXCEEDED and self._deadline:
-            return self.too_late(self._timeout), True
         if is_from_server(trailers):
             self._connection.has_answered = True
             return from_status(code, details, trailers), True
+        # An aged connection closes with its last call, so a deadline can look like a break.
+        if self.seconds_left() == 0 or (
+            self._deadline and code == grpc.StatusCode.DEADLINE_EXCEEDED
+        ):
+            return self.too_late(self._timeout), True
         if code in _BROKEN:
             return Unavailable(
                 f"cannot reach a Margrave server at {address!r}. Check that it is running, and "

@@ -18,10 +18,10 @@ Pem: TypeAlias = str | os.PathLike[str] | bytes
 
 _OPTIONS = {
     "grpc.max_receive_message_length": -1,
+    # With no retry policy, gRPC repeats only small calls that it knows the server never began.
+    # A policy could not repeat a large request or resume a stream, so the SDK does the rest.
     "grpc.service_config": json.dumps({"loadBalancingConfig": [{"round_robin": {}}]}),
     "grpc.dns_min_time_between_resolutions_ms": 1000,
-    # gRPC's own retries skip large requests and cannot resume a stream, so the SDK has its own.
-    "grpc.enable_retries": 0,
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 1000,
     # In spite of its name, this is how long one attempt to connect may take.

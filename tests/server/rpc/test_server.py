@@ -3,7 +3,9 @@
 import asyncio
 import queue
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -11,7 +13,8 @@ import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from margrave.errors import LimitExceeded, Unavailable
+import margrave as mg
+from margrave.errors import LimitExceeded, NotFound, Unavailable
 from margrave.v1 import classifier_pb2 as pb
 from margrave.v1.classifier_pb2_grpc import ClassifierStub
 from margrave_server.rpc.access import Tokens
@@ -28,6 +31,7 @@ from tests.server.rpc.messages import (
     fit_request,
     log_lines,
     predict_request,
+    reflect,
     refused,
 )
 from tests.servers import COMMAND, environment, running_server
@@ -46,8 +50,8 @@ def noise(name, rows, spec):
     return iter([pb.FitRequest(header={"name": name, "spec": spec}, chunk=chunk, end=True)])
 
 
-def endless_fit(stub, timeout=None):
-    return stub.Fit(noise("endless", 100_000, {"max_margin": {"c": 1e6, "gamma": 30}}), timeout)
+def endless_fit(stub):
+    return stub.Fit(noise("endless", 100_000, {"max_margin": {"c": 1e6, "gamma": 30}}))
 
 
 def heavy_prediction(rows):
@@ -135,20 +139,61 @@ def test_a_fit_stops_when_its_caller_goes(ageing, ageing_channel):
 
 
 def test_a_fit_stops_at_its_deadline(ageing, ageing_channel):
-    with pytest.raises(grpc.RpcError) as caught:
-        list(endless_fit(ClassifierStub(ageing_channel), timeout=1))
-    assert caught.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(100_000, 2)), random.integers(2, size=100_000)
+    with mg.connect(ageing.address) as client, pytest.raises(mg.DeadlineExceeded):
+        client.fit("endless", X, y, mg.MaxMargin(C=1e6, gamma=30), timeout=1)
     eventually(lambda: ageing.metric("margrave_calls_in_flight") == 0, seconds=15)
     eventually(lambda: ageing.metric("margrave_jobs_running") == 0, seconds=15)
 
 
+def test_ageing_fails_no_call_even_if_the_sdk_may_not_repeat_it(tmp_path):
+    def delete(version):
+        with pytest.raises(NotFound):
+            client.delete_model("nobody", version)
+
+    with (
+        running_server(tmp_path, "--connection-age-seconds", "0.01") as server,
+        mg.connect(server.address) as client,
+        ThreadPoolExecutor(8) as threads,
+    ):
+        list(threads.map(delete, range(1, 1500)))
+        assert len({line["peer"] for line in log_lines(server, method="DeleteModel")}) > 1
+
+
+def test_idle_streams_do_not_hold_up_a_stop(tmp_path):
+    batches, questions = queue.SimpleQueue(), queue.SimpleQueue()
+    batches.put(pb.PredictStreamRequest(batches=[predict_request("line", [[5, 0]])]))
+    questions.put({"list_services": ""})
+    with (
+        running_server(tmp_path, "--shutdown-seconds", "3600") as server,
+        dial(server.address) as channel,
+    ):
+        stub = ClassifierStub(channel)
+        fit(stub, "line", LINE, {"parzen": {"sigma": 1}})
+        streams = [
+            stub.PredictStream(iter(batches.get, None)),
+            reflect(channel, iter(questions.get, None)),
+        ]
+        assert all(next(stream).ByteSize() for stream in streams)
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+        for stream in streams:
+            with refused("UNAVAILABLE", "stopping"):
+                next(stream)
+        assert not log_lines(server, level="error")
+    batches.put(None)
+    questions.put(None)
+
+
 def test_sigterm_finishes_predictions_and_fails_fits_on_aged_connections(ageing, ageing_channel):
     stub = ClassifierStub(ageing_channel)
-    batches, chunks = queue.SimpleQueue(), queue.SimpleQueue()
+    enough, chunks = threading.Event(), queue.SimpleQueue()
     batch = pb.PredictStreamRequest(batches=[predict_request("line", [[5, 0]])])
+    batches = (batch for _ in iter(lambda: enough.wait(0.05), True))
     chunks.put(fit_request("unfinished", LINE, end=False))
     watch = health_pb2_grpc.HealthStub(ageing_channel).Watch(HEALTH)
-    stream, upload = stub.PredictStream(iter(batches.get, None)), stub.Fit(iter(chunks.get, None))
+    stream, upload = stub.PredictStream(batches), stub.Fit(iter(chunks.get, None))
     training = endless_fit(stub)
     eventually(lambda: ageing.metric("margrave_jobs_running") == 1)
     eventually(lambda: ageing.metric("margrave_calls_in_flight") == 4)
@@ -167,10 +212,12 @@ def test_sigterm_finishes_predictions_and_fails_fits_on_aged_connections(ageing,
             list(call)
     assert [reply.status for reply in watch] == [SERVING, NOT_SERVING]
     assert ageing.get("/readyz")[0] == 503
-    for message in (batch, batch, None):
-        batches.put(message)
+    # Two seconds of batches, which is longer than an idle stream would last.
+    rows = ageing.metric("margrave_predicted_rows_total")
+    eventually(lambda: ageing.metric("margrave_predicted_rows_total") > rows + 40)
+    enough.set()
     chunks.put(None)
-    assert [reply.batches[0].labels.integers for reply in stream] == [[7], [7]]
+    assert {tuple(reply.batches[0].labels.integers) for reply in stream} == {(7,)}
     assert stream.code() == grpc.StatusCode.OK
     assert ageing.process.wait(60) == 0
     assert not log_lines(ageing, level="error")
