@@ -5,6 +5,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
@@ -95,17 +96,29 @@ class _Loop:
             loaded = self._dispatcher.signatures if self._dispatcher else []
             if not (missing := [one for one in signatures if one not in loaded]):
                 return
-            # Numba's cache goes by name, and by itself misses a change to a piece in another file.
-            function = self._function
-            function.__qualname__ = f"{function.__name__}_{_fingerprint(function.__module__):x}"
-            try:
-                dispatcher = numba.njit(cache=True, nogil=True, **self._options)(function)
-            except RuntimeError:  # No cache folder is writable.
-                dispatcher = numba.njit(nogil=True, **self._options)(function)
+            dispatcher = numba.njit(nogil=True, **self._options)(self._function)
             for signature in loaded + missing:
-                dispatcher.compile(signature)
+                self._compile(dispatcher, signature)
             dispatcher.disable_compile()
             self._dispatcher = dispatcher
+
+    def _compile(self, dispatcher: Any, signature: tuple[Any, ...]) -> None:
+        """Numba's cache goes by name, so the name has what numba would get wrong.
+
+        It misses a change to a piece in another file. And it numbers one name's files without a
+        lock, so two processes could store different signatures in the same file.
+        """
+        function, variant = self._function, self.signatures.index(signature)
+        source = _fingerprint(function.__module__)
+        function.__qualname__ = f"{function.__name__}_{source:x}_{variant}"
+        with suppress(RuntimeError):  # No cache folder is writable.
+            dispatcher.enable_caching()
+        try:
+            dispatcher.compile(signature)
+        except OSError:
+            # A full disk fails only the saving.
+            if signature not in dispatcher.signatures:
+                raise
 
     @property
     def _numba_type_(self) -> Any:

@@ -1,5 +1,7 @@
+import errno
 import importlib
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,3 +56,22 @@ def test_a_loop_takes_its_signatures_and_no_others(loop_with_step):
 def test_the_cache_notices_an_edit_to_a_piece_in_another_file(loop_with_step):
     assert loop_with_step(1)(np.ones(1)) == 2
     assert loop_with_step(10)(np.ones(1)) == 11
+
+
+def test_each_signature_is_cached_apart_so_that_processes_cannot_mix_them(loop_with_step):
+    loop = loop_with_step(1)
+    loop.load(loop.signatures)
+    cache = Path(loop._dispatcher.stats.cache_path)
+    assert len(list(cache.glob("*.nbi"))) == len(list(cache.glob("*.1.nbc"))) == 2
+    again = loop_with_step(1)
+    assert again(np.ones(1)) == 2
+    assert again._dispatcher.stats.cache_hits
+    assert not again._dispatcher.stats.cache_misses
+
+
+def test_a_full_disk_costs_only_the_cache(loop_with_step, monkeypatch):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", no_room)
+    assert loop_with_step(1)(np.ones(1)) == 2
