@@ -14,13 +14,19 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmargrave/v1/inference.proto\x12\x0bmargrave.v1\"\x13\n\x11ServerLiveRequest\"\"\n\x12ServerLiveResponse\x12\x0c\n\x04live\x18\x01 \x01(\x08\"\x14\n\x12ServerReadyRequest\"$\n\x13ServerReadyResponse\x12\r\n\x05ready\x18\x01 \x01(\x08\"2\n\x11ModelReadyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"#\n\x12ModelReadyResponse\x12\r\n\x05ready\x18\x01 \x01(\x08\"\x17\n\x15ServerMetadataRequest\"K\n\x16ServerMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x12\n\nextensions\x18\x03 \x03(\t\"5\n\x14ModelMetadataRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"?\n\x0eTensorMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\"\xa4\x01\n\x15ModelMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12+\n\x06inputs\x18\x04 \x03(\x0b\x32\x1b.margrave.v1.TensorMetadata\x12,\n\x07outputs\x18\x05 \x03(\x0b\x32\x1b.margrave.v1.TensorMetadata\"\xd0\x01\n\x13InferTensorContents\x12\x15\n\rbool_contents\x18\x01 \x03(\x08\x12\x14\n\x0cint_contents\x18\x02 \x03(\x05\x12\x16\n\x0eint64_contents\x18\x03 \x03(\x03\x12\x15\n\ruint_contents\x18\x04 \x03(\r\x12\x17\n\x0fuint64_contents\x18\x05 \x03(\x04\x12\x15\n\rfp32_contents\x18\x06 \x03(\x02\x12\x15\n\rfp64_contents\x18\x07 \x03(\x01\x12\x16\n\x0e\x62ytes_contents\x18\x08 \x03(\x0c\"p\n\x0bInferTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x32\n\x08\x63ontents\x18\x05 \x01(\x0b\x32 .margrave.v1.InferTensorContents\"*\n\x1aInferRequestedOutputTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xca\x01\n\x11ModelInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12(\n\x06inputs\x18\x05 \x03(\x0b\x32\x18.margrave.v1.InferTensor\x12\x38\n\x07outputs\x18\x06 \x03(\x0b\x32\'.margrave.v1.InferRequestedOutputTensor\x12\x1a\n\x12raw_input_contents\x18\x07 \x03(\x0c\";\n\x0eInferParameter\x12\x15\n\x0bint64_param\x18\x02 \x01(\x03H\x00\x42\x12\n\x10parameter_choice\"\xa8\x02\n\x12ModelInferResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x43\n\nparameters\x18\x04 \x03(\x0b\x32/.margrave.v1.ModelInferResponse.ParametersEntry\x12)\n\x07outputs\x18\x05 \x03(\x0b\x32\x18.margrave.v1.InferTensor\x12\x1b\n\x13raw_output_contents\x18\x06 \x03(\x0c\x1aN\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.margrave.v1.InferParameter:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmargrave/v1/inference.proto\x12\x0bmargrave.v1\"\x13\n\x11ServerLiveRequest\"\"\n\x12ServerLiveResponse\x12\x0c\n\x04live\x18\x01 \x01(\x08\"\x14\n\x12ServerReadyRequest\"$\n\x13ServerReadyResponse\x12\r\n\x05ready\x18\x01 \x01(\x08\"2\n\x11ModelReadyRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"#\n\x12ModelReadyResponse\x12\r\n\x05ready\x18\x01 \x01(\x08\"\x17\n\x15ServerMetadataRequest\"K\n\x16ServerMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x12\n\nextensions\x18\x03 \x03(\t\"5\n\x14ModelMetadataRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"?\n\x0eTensorMetadata\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\"\xa4\x01\n\x15ModelMetadataResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08versions\x18\x02 \x03(\t\x12\x10\n\x08platform\x18\x03 \x01(\t\x12+\n\x06inputs\x18\x04 \x03(\x0b\x32\x1b.margrave.v1.TensorMetadata\x12,\n\x07outputs\x18\x05 \x03(\x0b\x32\x1b.margrave.v1.TensorMetadata\"\xd0\x01\n\x13InferTensorContents\x12\x15\n\rbool_contents\x18\x01 \x03(\x08\x12\x14\n\x0cint_contents\x18\x02 \x03(\x05\x12\x16\n\x0eint64_contents\x18\x03 \x03(\x03\x12\x15\n\ruint_contents\x18\x04 \x03(\r\x12\x17\n\x0fuint64_contents\x18\x05 \x03(\x04\x12\x15\n\rfp32_contents\x18\x06 \x03(\x02\x12\x15\n\rfp64_contents\x18\x07 \x03(\x01\x12\x16\n\x0e\x62ytes_contents\x18\x08 \x03(\x0c\"\xfe\x01\n\x0bInferTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08\x64\x61tatype\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12<\n\nparameters\x18\x04 \x03(\x0b\x32(.margrave.v1.InferTensor.ParametersEntry\x12\x32\n\x08\x63ontents\x18\x05 \x01(\x0b\x32 .margrave.v1.InferTensorContents\x1aN\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.margrave.v1.InferParameter:\x02\x38\x01\"\xc7\x01\n\x1aInferRequestedOutputTensor\x12\x0c\n\x04name\x18\x01 \x01(\t\x12K\n\nparameters\x18\x02 \x03(\x0b\x32\x37.margrave.v1.InferRequestedOutputTensor.ParametersEntry\x1aN\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.margrave.v1.InferParameter:\x02\x38\x01\"\xde\x02\n\x11ModelInferRequest\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x42\n\nparameters\x18\x04 \x03(\x0b\x32..margrave.v1.ModelInferRequest.ParametersEntry\x12(\n\x06inputs\x18\x05 \x03(\x0b\x32\x18.margrave.v1.InferTensor\x12\x38\n\x07outputs\x18\x06 \x03(\x0b\x32\'.margrave.v1.InferRequestedOutputTensor\x12\x1a\n\x12raw_input_contents\x18\x07 \x03(\x0c\x1aN\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.margrave.v1.InferParameter:\x02\x38\x01\"\x99\x01\n\x0eInferParameter\x12\x14\n\nbool_param\x18\x01 \x01(\x08H\x00\x12\x15\n\x0bint64_param\x18\x02 \x01(\x03H\x00\x12\x16\n\x0cstring_param\x18\x03 \x01(\tH\x00\x12\x16\n\x0c\x64ouble_param\x18\x04 \x01(\x01H\x00\x12\x16\n\x0cuint64_param\x18\x05 \x01(\x04H\x00\x42\x12\n\x10parameter_choice\"\xa8\x02\n\x12ModelInferResponse\x12\x12\n\nmodel_name\x18\x01 \x01(\t\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12\n\n\x02id\x18\x03 \x01(\t\x12\x43\n\nparameters\x18\x04 \x03(\x0b\x32/.margrave.v1.ModelInferResponse.ParametersEntry\x12)\n\x07outputs\x18\x05 \x03(\x0b\x32\x18.margrave.v1.InferTensor\x12\x1b\n\x13raw_output_contents\x18\x06 \x03(\x0c\x1aN\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12*\n\x05value\x18\x02 \x01(\x0b\x32\x1b.margrave.v1.InferParameter:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'margrave.v1.inference_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
+  _globals['_INFERTENSOR_PARAMETERSENTRY']._options = None
+  _globals['_INFERTENSOR_PARAMETERSENTRY']._serialized_options = b'8\001'
+  _globals['_INFERREQUESTEDOUTPUTTENSOR_PARAMETERSENTRY']._options = None
+  _globals['_INFERREQUESTEDOUTPUTTENSOR_PARAMETERSENTRY']._serialized_options = b'8\001'
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._options = None
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._serialized_options = b'8\001'
   _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._options = None
   _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_options = b'8\001'
   _globals['_SERVERLIVEREQUEST']._serialized_start=44
@@ -47,16 +53,22 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_MODELMETADATARESPONSE']._serialized_end=637
   _globals['_INFERTENSORCONTENTS']._serialized_start=640
   _globals['_INFERTENSORCONTENTS']._serialized_end=848
-  _globals['_INFERTENSOR']._serialized_start=850
-  _globals['_INFERTENSOR']._serialized_end=962
-  _globals['_INFERREQUESTEDOUTPUTTENSOR']._serialized_start=964
-  _globals['_INFERREQUESTEDOUTPUTTENSOR']._serialized_end=1006
-  _globals['_MODELINFERREQUEST']._serialized_start=1009
-  _globals['_MODELINFERREQUEST']._serialized_end=1211
-  _globals['_INFERPARAMETER']._serialized_start=1213
-  _globals['_INFERPARAMETER']._serialized_end=1272
-  _globals['_MODELINFERRESPONSE']._serialized_start=1275
-  _globals['_MODELINFERRESPONSE']._serialized_end=1571
-  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_start=1493
-  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_end=1571
+  _globals['_INFERTENSOR']._serialized_start=851
+  _globals['_INFERTENSOR']._serialized_end=1105
+  _globals['_INFERTENSOR_PARAMETERSENTRY']._serialized_start=1027
+  _globals['_INFERTENSOR_PARAMETERSENTRY']._serialized_end=1105
+  _globals['_INFERREQUESTEDOUTPUTTENSOR']._serialized_start=1108
+  _globals['_INFERREQUESTEDOUTPUTTENSOR']._serialized_end=1307
+  _globals['_INFERREQUESTEDOUTPUTTENSOR_PARAMETERSENTRY']._serialized_start=1027
+  _globals['_INFERREQUESTEDOUTPUTTENSOR_PARAMETERSENTRY']._serialized_end=1105
+  _globals['_MODELINFERREQUEST']._serialized_start=1310
+  _globals['_MODELINFERREQUEST']._serialized_end=1660
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._serialized_start=1027
+  _globals['_MODELINFERREQUEST_PARAMETERSENTRY']._serialized_end=1105
+  _globals['_INFERPARAMETER']._serialized_start=1663
+  _globals['_INFERPARAMETER']._serialized_end=1816
+  _globals['_MODELINFERRESPONSE']._serialized_start=1819
+  _globals['_MODELINFERRESPONSE']._serialized_end=2115
+  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_start=1027
+  _globals['_MODELINFERRESPONSE_PARAMETERSENTRY']._serialized_end=1105
 # @@protoc_insertion_point(module_scope)

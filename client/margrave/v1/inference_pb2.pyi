@@ -4,7 +4,6 @@ isort:skip_file
 The messages of the Open Inference Protocol (KServe V2), which Margrave serves as
 inference.GRPCInferenceService. Field numbers are the protocol's, so its clients work unchanged.
 The messages live in this package so that they can share a process with those clients' stubs.
-Margrave ignores a request's parameters.
 """
 
 import builtins
@@ -314,9 +313,28 @@ class InferTensor(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___InferParameter: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___InferParameter | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     DATATYPE_FIELD_NUMBER: builtins.int
     SHAPE_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     CONTENTS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """For an input that is one column, the column's name."""
@@ -325,6 +343,10 @@ class InferTensor(google.protobuf.message.Message):
     @property
     def shape(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Its shape."""
+
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___InferParameter]:
+        """Ignored."""
 
     @property
     def contents(self) -> global___InferTensorContents:
@@ -336,10 +358,11 @@ class InferTensor(google.protobuf.message.Message):
         name: builtins.str = ...,
         datatype: builtins.str = ...,
         shape: collections.abc.Iterable[builtins.int] | None = ...,
+        parameters: collections.abc.Mapping[builtins.str, global___InferParameter] | None = ...,
         contents: global___InferTensorContents | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["contents", b"contents"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["contents", b"contents", "datatype", b"datatype", "name", b"name", "shape", b"shape"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["contents", b"contents", "datatype", b"datatype", "name", b"name", "parameters", b"parameters", "shape", b"shape"]) -> None: ...
 
 global___InferTensor = InferTensor
 
@@ -349,15 +372,39 @@ class InferRequestedOutputTensor(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___InferParameter: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___InferParameter | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """"label", "decisions", "probabilities", "log_densities" or "point_scores"."""
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___InferParameter]:
+        """Ignored."""
+
     def __init__(
         self,
         *,
         name: builtins.str = ...,
+        parameters: collections.abc.Mapping[builtins.str, global___InferParameter] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "parameters", b"parameters"]) -> None: ...
 
 global___InferRequestedOutputTensor = InferRequestedOutputTensor
 
@@ -367,9 +414,28 @@ class ModelInferRequest(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___InferParameter: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___InferParameter | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     MODEL_NAME_FIELD_NUMBER: builtins.int
     MODEL_VERSION_FIELD_NUMBER: builtins.int
     ID_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     INPUTS_FIELD_NUMBER: builtins.int
     OUTPUTS_FIELD_NUMBER: builtins.int
     RAW_INPUT_CONTENTS_FIELD_NUMBER: builtins.int
@@ -379,6 +445,10 @@ class ModelInferRequest(google.protobuf.message.Message):
     """As in ModelReadyRequest."""
     id: builtins.str
     """Comes back in the reply."""
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___InferParameter]:
+        """Ignored."""
+
     @property
     def inputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___InferTensor]:
         """One matrix of rows, or one tensor for each named column."""
@@ -399,31 +469,48 @@ class ModelInferRequest(google.protobuf.message.Message):
         model_name: builtins.str = ...,
         model_version: builtins.str = ...,
         id: builtins.str = ...,
+        parameters: collections.abc.Mapping[builtins.str, global___InferParameter] | None = ...,
         inputs: collections.abc.Iterable[global___InferTensor] | None = ...,
         outputs: collections.abc.Iterable[global___InferRequestedOutputTensor] | None = ...,
         raw_input_contents: collections.abc.Iterable[builtins.bytes] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "inputs", b"inputs", "model_name", b"model_name", "model_version", b"model_version", "outputs", b"outputs", "raw_input_contents", b"raw_input_contents"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "inputs", b"inputs", "model_name", b"model_name", "model_version", b"model_version", "outputs", b"outputs", "parameters", b"parameters", "raw_input_contents", b"raw_input_contents"]) -> None: ...
 
 global___ModelInferRequest = ModelInferRequest
 
 @typing.final
 class InferParameter(google.protobuf.message.Message):
-    """A figure that comes with a reply."""
+    """A value that comes with a request or a reply."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    BOOL_PARAM_FIELD_NUMBER: builtins.int
     INT64_PARAM_FIELD_NUMBER: builtins.int
+    STRING_PARAM_FIELD_NUMBER: builtins.int
+    DOUBLE_PARAM_FIELD_NUMBER: builtins.int
+    UINT64_PARAM_FIELD_NUMBER: builtins.int
+    bool_param: builtins.bool
+    """A truth value."""
     int64_param: builtins.int
-    """A count."""
+    """A whole number."""
+    string_param: builtins.str
+    """Text."""
+    double_param: builtins.float
+    """A real number."""
+    uint64_param: builtins.int
+    """A whole number of zero or more."""
     def __init__(
         self,
         *,
+        bool_param: builtins.bool = ...,
         int64_param: builtins.int = ...,
+        string_param: builtins.str = ...,
+        double_param: builtins.float = ...,
+        uint64_param: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["int64_param", b"int64_param", "parameter_choice", b"parameter_choice"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["int64_param", b"int64_param", "parameter_choice", b"parameter_choice"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["parameter_choice", b"parameter_choice"]) -> typing.Literal["int64_param"] | None: ...
+    def HasField(self, field_name: typing.Literal["bool_param", b"bool_param", "double_param", b"double_param", "int64_param", b"int64_param", "parameter_choice", b"parameter_choice", "string_param", b"string_param", "uint64_param", b"uint64_param"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bool_param", b"bool_param", "double_param", b"double_param", "int64_param", b"int64_param", "parameter_choice", b"parameter_choice", "string_param", b"string_param", "uint64_param", b"uint64_param"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["parameter_choice", b"parameter_choice"]) -> typing.Literal["bool_param", "int64_param", "string_param", "double_param", "uint64_param"] | None: ...
 
 global___InferParameter = InferParameter
 
