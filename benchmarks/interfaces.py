@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -194,13 +195,9 @@ def main() -> None:
     arguments.add_argument("--tables", nargs="+", default=SHAPES, choices=SHAPES)
     arguments.add_argument("--rows", nargs="+", type=int, default=[1000, 10_000])
     options = arguments.parse_args()
-    with tempfile.TemporaryDirectory() as folder, asyncio.Runner() as loop:
-
-        async def awaited(call: Any) -> Any:
-            return await call
-
+    with tempfile.TemporaryDirectory() as folder, closing(asyncio.new_event_loop()) as loop:
         with running_server(folder) as server:
-            interfaces = Interfaces(server.address, Path(folder), lambda c: loop.run(awaited(c)))
+            interfaces = Interfaces(server.address, Path(folder), loop.run_until_complete)
             with interfaces.client as client:
                 compare_interfaces(interfaces, options.tables, options.rows)
                 print()
