@@ -29,9 +29,10 @@ class Client:
     """Made by `connect` or `local`. Threads may share one.
 
     `X` is an array, a data frame, a sparse matrix, a dict of columns, or a list of rows or of
-    dicts. `y` and `sample_weight` have a value for each row, or name a column of X. `ignore` and
-    `categorical` list columns by label or position. `progress` is True for a bar, or a function
-    that takes a `Progress`. Calls that upload rows have no deadline unless given a `timeout`.
+    dicts. `y` and `sample_weight` have a value for each row, or name a column of X. `ignore`,
+    `categorical` and `numeric` list columns by label or position. `progress` is True for a bar, or
+    a function that takes a `Progress`. Calls that upload rows have no deadline unless given a
+    `timeout`.
     """
 
     def __init__(self, endpoint: Endpoint, server: EmbeddedServer | None = None) -> None:
@@ -76,6 +77,7 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         folds: int = 0,
         notes: Mapping[str, str] | None = None,
         progress: ProgressOption = False,
@@ -96,6 +98,7 @@ class Client:
             sample_weight=sample_weight,
             ignore=ignore,
             categorical=categorical,
+            numeric=numeric,
             folds=folds,
             notes=notes,
             progress=progress,
@@ -151,6 +154,7 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         progress: ProgressOption = False,
         timeout: float | None = None,
     ) -> BoundaryScore:
@@ -164,6 +168,7 @@ class Client:
             sample_weight=sample_weight,
             ignore=ignore,
             categorical=categorical,
+            numeric=numeric,
             progress=progress,
             timeout=timeout,
         )
@@ -180,6 +185,7 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         progress: ProgressOption = False,
         timeout: float | None = None,
     ) -> NDArray[np.float64]:
@@ -193,6 +199,7 @@ class Client:
             sample_weight=sample_weight,
             ignore=ignore,
             categorical=categorical,
+            numeric=numeric,
             progress=progress,
             timeout=timeout,
         )
@@ -210,6 +217,7 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         on_step: Callable[[SweepStep], object] | None = None,
         progress: ProgressOption = False,
         timeout: float | None = None,
@@ -231,6 +239,7 @@ class Client:
             sample_weight=sample_weight,
             ignore=ignore,
             categorical=categorical,
+            numeric=numeric,
             on_step=on_step,
             progress=progress,
             timeout=timeout,

@@ -63,6 +63,7 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         folds: int = 0,
         notes: Mapping[str, str] | None = None,
         progress: ProgressOption = False,
@@ -72,7 +73,7 @@ class Client:
             pb.FitHeader, name=name, folds=folds, notes=notes, request_id=uuid.uuid4().hex
         )
         write_spec(header.spec, MaxMargin() if spec is None else spec)
-        data = await self._read(X, y, sample_weight, ignore, categorical)
+        data = await self._read(X, y, sample_weight, ignore, categorical, numeric)
         header.roles.CopyFrom(data.roles)
         (reply,) = await upload(self._connection, "Fit", header, data, progress, timeout)
         model = self._new_version(reply)
@@ -130,10 +131,11 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         progress: ProgressOption = False,
         timeout: float | None = None,
     ) -> BoundaryScore:
-        data = await self._read(X, y, sample_weight, ignore, categorical)
+        data = await self._read(X, y, sample_weight, ignore, categorical, numeric)
         return await scores.score_boundary(
             self._connection, data, hyperplane, sigma, scale, progress, timeout
         )
@@ -149,10 +151,11 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         progress: ProgressOption = False,
         timeout: float | None = None,
     ) -> NDArray[np.float64]:
-        data = await self._read(X, y, sample_weight, ignore, categorical)
+        data = await self._read(X, y, sample_weight, ignore, categorical, numeric)
         return await scores.score_points(
             self._connection, data, points, sigma, scale, progress, timeout
         )
@@ -169,11 +172,12 @@ class Client:
         sample_weight: Any = None,
         ignore: ColumnKeys = (),
         categorical: ColumnKeys = (),
+        numeric: ColumnKeys = (),
         on_step: Callable[[SweepStep], object] | None = None,
         progress: ProgressOption = False,
         timeout: float | None = None,
     ) -> Sweep:
-        data = await self._read(X, y, sample_weight, ignore, categorical)
+        data = await self._read(X, y, sample_weight, ignore, categorical, numeric)
         header = scores.sweep_header(data, sigmas, hyperplanes, best_hyperplane, scale)
         return await scores.sweep(self._connection, header, data, on_step, progress, timeout)
 

@@ -57,6 +57,7 @@ def fit(
                     sample_weight=training.weights,
                     ignore=training.ignore,
                     categorical=training.categorical,
+                    numeric=training.numeric,
                     folds=folds,
                     notes=training.notes.to_notes(),
                     progress=on_progress,

@@ -11,7 +11,7 @@ _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _SETTING = re.compile(
     rf"""{_QUOTED}|`?\b(?P<name>categorical|ignore|class_weight|priors|probability|tune|scale
     |missing|kernel|gamma|sigmas?|tol|C|best_hyperplane|allow_cleartext_token|folds|timeout|tls
-    |ca|cert|key|token)(?:=(?P<value>'\w+'|"\w+"|\w+(?:\.\w+)?)`?|`)""",
+    |ca|cert|key|token|numeric)(?:=(?P<value>'\w+'|"\w+"|\w+(?:\.\w+)?)`?|`)""",
     re.VERBOSE,
 )
 _ROWS = re.compile(rf"{_QUOTED}|\brows? (?P<rows>\d+(?:(?:, | and )\d+(?![\d,]* more))*)")

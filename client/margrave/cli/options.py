@@ -95,6 +95,10 @@ class ColumnOptions:
         list[str] | None,
         _of_columns(metavar="COLUMN,...", help="Columns to read as categories, such as postcodes."),
     ] = None
+    numeric: Annotated[
+        list[str] | None,
+        _of_columns(metavar="COLUMN,...", help="Columns to keep as numbers, such as 0, 1, 2, ..."),
+    ] = None
     weight: Annotated[
         str | None, _of_columns(metavar="COLUMN", help="The column of the rows' weights.")
     ] = None
@@ -109,6 +113,7 @@ class ColumnOptions:
             self.weight,
             self.ignore or (),
             self.categorical or (),
+            self.numeric or (),
             self.drop_unlabelled,
             self.label_case,
         )

@@ -65,6 +65,7 @@ def sweep(
                 sample_weight=training.weights,
                 ignore=training.ignore,
                 categorical=training.categorical,
+                numeric=training.numeric,
                 progress=on_progress,
             )
 

@@ -43,5 +43,6 @@ class Roles:
     weight: str | None = None
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
     drop_unlabelled: bool = False
     label_case: LabelCase | None = None

@@ -1,5 +1,6 @@
 """Reads a file to learn from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,18 +23,20 @@ from margrave.wording import shown
 
 @dataclass(frozen=True, eq=False)
 class TrainingFile:
-    """`ignore` and `categorical` are as the SDK takes them; `index_columns` are not sent."""
+    """The lists of columns are as the SDK takes them; `index_columns` are not sent."""
 
     rows: LabelledRows
     notes: FileNotes
     weights: pl.Series | None = None
     ignore: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
+    numeric: list[str] = field(default_factory=list)
     index_columns: tuple[str, ...] = ()
 
 
 def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
-    named = filter(None, [roles.target, roles.weight, *roles.ignore, *roles.categorical])
+    typed = [*roles.ignore, *roles.categorical, *roles.numeric]
+    named = filter(None, [roles.target, roles.weight, *typed])
     with open_source(path, replace(reading, known_names=frozenset(map(fold, named)))) as source:
         batch = join(source, reading)
     # A separator at the end of each line makes an empty column.
@@ -56,7 +59,9 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
     ignore = {*columns.find_all(roles.ignore, "--ignore"), weight}
     if target in ignore:
         raise InvalidInput(f"the column {shown(target)} is the target, so it has no other use")
-    index = tuple(name for name in source.index_columns if name not in (target, *categorical))
+    numeric = columns.find_all(roles.numeric, "--numeric")
+    wanted = {target, *categorical, *numeric}
+    index = tuple(name for name in source.index_columns if name not in wanted)
     table = [name for name in columns.names if name not in index]
     names = [name for name in table if name != target]
     if not names:
@@ -76,6 +81,7 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
         weights=None if weight is None else _weights(cells[weight], rows),
         ignore=[name for name in names if name in ignore],
         categorical=[name for name in categorical if name != target and name not in ignore],
+        numeric=[name for name in numeric if name != target],
         index_columns=index,
     )
 
@@ -108,13 +114,20 @@ def _sparse_file(
     matrix: Sparse = batch.sparse
     base = int(np.all(matrix.indices > 0)) if reading.index_base is None else reading.index_base
     width = matrix.shape[1] - base
-    ignore = []
-    for index in (part.strip() for item in roles.ignore for part in item.split(",")):
-        if not (index.isdecimal() and 0 <= int(index) - base < width):
-            last = base + width - 1
-            raise InvalidInput(f"--ignore: {shown(index)} is not an index from {base} to {last}")
-        ignore.append(str(int(index) - base))
-    features = libsvm.columns_from(batch, base, width)
+
+    def positions(given: Sequence[str], option: str) -> list[str]:
+        indices = [part.strip() for item in given for part in item.split(",")]
+        for index in indices:
+            if not (index.isdecimal() and 0 <= int(index) - base < width):
+                last = base + width - 1
+                raise InvalidInput(
+                    f"{option}: {shown(index)} is not an index from {base} to {last}"
+                )
+        return [str(int(index) - base) for index in indices]
+
     return TrainingFile(
-        replace(rows, features=features), replace(notes, index_base=base), ignore=ignore
+        replace(rows, features=libsvm.columns_from(batch, base, width)),
+        replace(notes, index_base=base),
+        ignore=positions(roles.ignore, "--ignore"),
+        numeric=positions(roles.numeric, "--numeric"),
     )

@@ -60,6 +60,7 @@ def read_labelled(
     sample_weight: Any = None,
     ignore: ColumnKeys = (),
     categorical: ColumnKeys = (),
+    numeric: ColumnKeys = (),
     model: ModelInfo | None = None,
 ) -> Labelled:
     """`y` and `sample_weight` may name columns of X. With many labels, a flat X is a column."""
@@ -76,6 +77,7 @@ def read_labelled(
         pb.ColumnRoles,
         ignore=[*_server_names(ignore, grid, "ignore"), *answers],
         categorical=_server_names(categorical, grid, "categorical"),
+        numeric=_server_names(numeric, grid, "numeric"),
     )
     table, (rows, width) = table_of(grid, roles.ignore, model), grid.shape
     for role, values in (("y", labels), ("sample_weight", weights)):

@@ -345,6 +345,7 @@ class ColumnRoles(google.protobuf.message.Message):
 
     IGNORE_FIELD_NUMBER: builtins.int
     CATEGORICAL_FIELD_NUMBER: builtins.int
+    NUMERIC_FIELD_NUMBER: builtins.int
     @property
     def ignore(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Columns to leave out."""
@@ -353,12 +354,17 @@ class ColumnRoles(google.protobuf.message.Message):
     def categorical(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Columns to read as categories."""
 
+    @property
+    def numeric(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Columns to read as numbers, even if they look like row numbers or categories."""
+
     def __init__(
         self,
         *,
         ignore: collections.abc.Iterable[builtins.str] | None = ...,
         categorical: collections.abc.Iterable[builtins.str] | None = ...,
+        numeric: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["categorical", b"categorical", "ignore", b"ignore"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["categorical", b"categorical", "ignore", b"ignore", "numeric", b"numeric"]) -> None: ...
 
 global___ColumnRoles = ColumnRoles

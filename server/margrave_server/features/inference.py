@@ -30,8 +30,8 @@ from margrave_server.learn.work import checkpoint
 
 _ASKED = "named in `ignore`"
 _EMPTY = "no values"
-_IDENTIFIER = "row numbers or identifiers"
-_COUNTER = "row numbers; to keep a measurement, name it like 'x value'"
+_IDENTIFIER = "row numbers or identifiers, unless named in `numeric`"
+_COUNTER = "row numbers, unless named in `numeric`"
 _UNIQUE = "different text in nearly every row"
 _NOT_ISO = "dates or times that are not all written like 2024-01-31"
 
@@ -47,8 +47,13 @@ def infer_schema(
     """The schema, and warnings. Rows of weight zero count as absent."""
     ignored = _named(table, roles.ignore, "ignore")
     declared = _named(table, roles.categorical, "categorical")
+    numeric = _named(table, roles.numeric, "numeric")
+    if both := sorted(declared & numeric):
+        raise InvalidInput(
+            f"`categorical` and `numeric` both name {column_list(table.names, both)}"
+        )
     survey = _Survey(table, weights, roles.measured)
-    for position in sorted({*declared, *_worth_a_look(table, survey.counted)} - ignored):
+    for position in sorted({*declared, *_worth_a_look(table, survey.counted)} - ignored - numeric):
         checkpoint()
         survey.look_at(position, declared=position in declared)
     if keep_empty:

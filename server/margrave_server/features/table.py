@@ -86,4 +86,5 @@ class ColumnRoles:
 
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
     measured: frozenset[int] = frozenset()

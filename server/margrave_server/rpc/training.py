@@ -112,7 +112,7 @@ def _read_scale(message: pb.BoundaryTask | pb.PointTask | pb.SigmaSweepHeader) -
 
 
 def _read_roles(message: table_pb2.ColumnRoles) -> ColumnRoles:
-    return ColumnRoles(tuple(message.ignore), tuple(message.categorical))
+    return ColumnRoles(tuple(message.ignore), tuple(message.categorical), tuple(message.numeric))
 
 
 def _read_plane(message: pb.Plane) -> str | Hyperplane:

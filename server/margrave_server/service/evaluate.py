@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from margrave.errors import InvalidInput
 from margrave.results.evaluation import Evaluation
 from margrave.specs import Parzen
+from margrave.wording import counted
 from margrave_server.features.labels import match_labels
 from margrave_server.features.preparation import Prepared
 from margrave_server.features.table import LabelledTable
@@ -60,6 +61,6 @@ def score_points(request: PointRequest) -> Iterator[PointScores]:
 
 def _repairs(counts: Prediction | Prepared) -> Iterator[str]:
     if counts.filled_gaps:
-        yield f"{counts.filled_gaps:,} gaps were filled"
+        yield f"{counted(counts.filled_gaps, 'gap')} had to be filled"
     if counts.unseen_categories:
-        yield f"{counts.unseen_categories:,} cells had a category that is new"
+        yield f"{counted(counts.unseen_categories, 'cell')} held an unseen category"

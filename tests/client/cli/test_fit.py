@@ -144,3 +144,12 @@ def test_labels_and_names_are_never_markup_or_escapes(fit):
 )
 def test_the_default_name(file, expected):
     assert default_name(Path(file)) == expected
+
+
+@pytest.mark.parametrize(
+    ("head", "line", "column"), [("x,z,y\n", "{0},{1},{2}\n", "x"), ("", "{2} 1:{0} 2:{1}\n", "1")]
+)
+def test_row_numbers_can_be_kept_as_the_report_says(fit, head, line, column):
+    text = head + "".join(line.format(at + 1, at % 3 + 1, at // 30) for at in range(60))
+    assert "row numbers, unless named in --numeric" in fit(text).out
+    assert "row numbers" not in fit(text, "--numeric", column).out

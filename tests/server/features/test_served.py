@@ -32,7 +32,7 @@ def model(client, frame):
 def test_the_report_says_what_each_column_became(model):
     kinds = ["ignored", "ignored", "category", "category", "date", "number", "number"]
     assert [feature.kind for feature in model.info.features] == kinds
-    assert "left out column 'row': row numbers or identifiers" in model.info.warnings
+    assert model.info.warnings[0].startswith("left out column 'row': row numbers or identifiers")
 
 
 @pytest.mark.filterwarnings("error::margrave.errors.MargraveWarning")
@@ -46,3 +46,16 @@ def test_a_bad_cell_is_located(model, frame):
     with pytest.raises(mg.InvalidInput, match=r"'12\.\.5'") as caught:
         model.predict(frame[:3].assign(mass=["1", "2", "12..5"]))
     assert (caught.value.rows, caught.value.column) == ((2,), "mass")
+
+
+def test_numeric_keeps_what_looks_like_row_numbers_or_categories(client):
+    steps, y = np.arange(60), np.arange(60) >= 30
+    frame = pd.DataFrame({"x": steps, "grade": pd.Categorical(steps % 3), "word": ["a", "b"] * 30})
+    named = client.fit("numeric", frame, y, numeric=["x", "grade"])
+    assert [feature.kind for feature in named.info.features] == ["number", "number", "category"]
+    matrix = np.column_stack([steps, steps % 3])
+    assert client.fit("numeric", matrix, y, numeric=0).score(matrix, y) > 0.95
+    with pytest.raises(mg.InvalidInput, match="'a'"):
+        client.fit("numeric", frame, y, numeric="word")
+    with pytest.raises(mg.InvalidInput, match="both name column 'x'"):
+        client.fit("numeric", frame, y, numeric="x", categorical="x")

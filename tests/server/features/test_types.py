@@ -228,7 +228,7 @@ def test_shuffled_numbers_count_the_rows_only_at_the_left(size):
 
 
 def test_the_warning_says_how_to_keep_a_measurement():
-    assert "'x value'" in fitted({"x": np.arange(60), "noise": NOISE}).warnings[0]
+    assert "`numeric`" in fitted({"x": np.arange(60), "noise": NOISE}).warnings[0]
     for name in ("x value", "Voltage", "gap_mm"):
         assert fitted({name: np.arange(60), "noise": NOISE}).width == 2
 

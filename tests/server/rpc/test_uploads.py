@@ -77,4 +77,4 @@ def test_point_scores_say_that_gaps_were_filled(stub):
     task = {"sigma": 1, "points": dense(np.array([[1, np.nan]]))}
     chunk = fit_request("unused", LINE).chunk
     *_, last = stub.Score(iter([pb.ScoreRequest(header={"points": task}, chunk=chunk, end=True)]))
-    assert last.warnings == ["among the points, 1 gaps were filled"]
+    assert last.warnings == ["among the points, 1 gap had to be filled"]
