@@ -83,17 +83,18 @@ class Preparation:
 
     def apply(self, table: Table) -> Prepared:
         cells = table.cells
-        # The commonest request is a few clean rows, and this is all that it needs.
         if (
             isinstance(cells, np.ndarray)
-            and cells.size <= _FEW_CELLS
             and cells.shape[1] == self._plain_width
             and table.names in (None, self.schema.names)
-            and not self.scaling.write(
-                np.ascontiguousarray(cells, np.float64), out := np.empty(cells.shape)
-            )
         ):
-            return Prepared(out, 0, 0)
+            # The commonest request is a few clean rows, and this is all that it needs.
+            if cells.size <= _FEW_CELLS:
+                out = np.empty(cells.shape)
+                if not self.scaling.write(np.ascontiguousarray(cells, np.float64), out):
+                    return Prepared(out, 0, 0)
+            elif self.scaling.leaves_alone(cells):
+                return Prepared(cells, 0, 0)
 
         reading = Reading(self.schema, table)
         places, gaps, unseen = self._indicators(reading) if self.schema.categories else (None, 0, 0)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import float64
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from margrave_server.features.moments import Moments
@@ -81,6 +83,15 @@ class Scaling:
     def divisors(self) -> Floats:
         spreads = self.spreads
         return np.where(spreads > 0, spreads, np.inf)
+
+    def leaves_alone(self, cells: NDArray[Any]) -> bool:
+        """Whether `write` would only copy the cells, which for a large table doubles its memory."""
+        is_ready = self._is_identity and cells.dtype == np.float64 and cells.flags.c_contiguous
+        return is_ready and bool(np.vdot(cells, cells) <= LARGEST**2)
+
+    @cached_property
+    def _is_identity(self) -> bool:
+        return not self.offsets.any() and bool((self.divisors == 1).all())
 
     def write(self, block: Floats, out: Floats) -> int:
         """Fill the first columns of `out`. Return the number of gaps, or REFUSED."""

@@ -205,3 +205,16 @@ def test_a_record_that_contradicts_itself_is_refused():
             replace(preparation.schema, **change)
     with pytest.raises(ValueError, match="scaling"):
         replace(preparation, scaling=fitted(np.eye(3)).scaling)
+
+
+def test_a_large_table_that_needs_no_change_is_not_copied_but_is_still_checked():
+    cells = np.random.default_rng(0).normal(size=(600, 10))
+    unscaled = fitted(cells, scale=False)
+    assert rows(unscaled, cells) is cells
+    assert_allclose(prepared(cells), StandardScaler().fit_transform(cells))
+    mean, cells[7, 3] = cells[:, 3].mean(), np.nan
+    assert rows(unscaled, cells)[7, 3] == pytest.approx(mean)
+    for bad, cause in (np.inf, "infinite"), (1e151, "too large"):
+        cells[7, 3] = bad
+        with pytest.raises(InvalidInput, match=cause):
+            rows(unscaled, cells)

@@ -59,3 +59,27 @@ def test_numeric_keeps_what_looks_like_row_numbers_or_categories(client):
         client.fit("numeric", frame, y, numeric="word")
     with pytest.raises(mg.InvalidInput, match="both name column 'x'"):
         client.fit("numeric", frame, y, numeric="x", categorical="x")
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        mg.MaxMargin(C=[1, 10], probability=True, scale=False),
+        mg.MaxMargin("linear", scale=False),
+        mg.MaxMargin("linear", np.inf, scale=False),
+        mg.MaxMargin("precomputed"),
+        mg.Parzen(scale=False),
+        mg.ParzenHyperplane(scale=False),
+    ],
+)
+def test_rows_read_in_place_give_what_converted_ones_do(client, spec):
+    whole = np.random.default_rng(0).integers(-9, 10, (300, 20))
+    y = whole[:, 0] > 0
+    whole = whole @ whole.T if spec == mg.MaxMargin("precomputed") else whole
+    found = []
+    for X in whole, whole.astype(float):
+        model = client.fit("in-place", X, y, spec, folds=2)
+        found.append(model.decision_function(X))
+        if not isinstance(spec, mg.Parzen):
+            found[-1] += client.boundary_score(X, y, model, 3.0, scale=False).log_score
+    np.testing.assert_array_equal(*found)
