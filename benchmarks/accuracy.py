@@ -18,8 +18,10 @@ SETS = (
 
 def main():
     arguments = parser(__doc__, SETS)
-    arguments.add_argument("--rows", type=int, default=6000, help="the most in each part of a set")
-    arguments.add_argument("--cells", type=int, default=6_000_000, help="the most training cells")
+    arguments.add_argument(
+        "--rows", type=int, default=60_000, help="the most in each part of a set"
+    )
+    arguments.add_argument("--cells", type=int, default=20_000_000, help="the most training cells")
     given = arguments.parse_args()
     gains = {}
     print_header("set", "rows × columns", "Margrave, %", "StandardScaler and SVC, %", "difference")

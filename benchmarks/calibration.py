@@ -9,25 +9,19 @@ from sklearn.metrics import log_loss
 from sklearn.svm import SVC
 
 import margrave as mg
-from benchmarks.common import load, parser, print_header, print_ratios, print_row, timed
-
-SETS = (
-    "cod-rna",
-    "a9a",
-    "letter",
-    "covtype15k",
-    "ijcnn1_val",
-    "pendigits",
-    "usps",
-    "phoneme",
-    "pima",
-    "ionosphere",
-    "sonar",
+from benchmarks.common import (
+    SEARCH_SETS,
+    load,
+    parser,
+    print_header,
+    print_ratios,
+    print_row,
+    timed,
 )
 
 
 def main() -> None:
-    arguments = parser(__doc__, SETS)
+    arguments = parser(__doc__, (*SEARCH_SETS, "sonar"))
     arguments.add_argument("--rows", type=int, default=3000, help="the most rows in either part")
     arguments.add_argument("--kernel", default="rbf")
     arguments.add_argument("-C", type=float, default=1.0)

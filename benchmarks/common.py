@@ -13,6 +13,12 @@ from numpy.typing import NDArray
 
 R = TypeVar("R")
 
+# For the benchmarks of fits that cross-validate.
+SEARCH_SETS = (
+    *("cod-rna", "a9a", "letter", "covtype15k", "ijcnn1_val"),
+    *("pendigits", "usps", "phoneme", "pima", "ionosphere"),
+)
+
 
 @dataclass(frozen=True)
 class Split:

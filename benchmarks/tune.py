@@ -8,24 +8,19 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
 import margrave as mg
-from benchmarks.common import load, parser, print_header, print_ratios, print_row, timed
-
-SETS = (
-    "cod-rna",
-    "a9a",
-    "letter",
-    "covtype15k",
-    "ijcnn1_val",
-    "pendigits",
-    "usps",
-    "phoneme",
-    "pima",
-    "ionosphere",
+from benchmarks.common import (
+    SEARCH_SETS,
+    load,
+    parser,
+    print_header,
+    print_ratios,
+    print_row,
+    timed,
 )
 
 
 def main() -> None:
-    arguments = parser(__doc__, SETS)
+    arguments = parser(__doc__, SEARCH_SETS)
     arguments.add_argument("--rows", type=int, default=2000, help="the most rows to train on")
     options = arguments.parse_args()
     ratios, gains = {}, {}
