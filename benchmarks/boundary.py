@@ -38,13 +38,18 @@ def least_squares_plane(X: NDArray[np.float64], y: NDArray[np.bool_]) -> mg.Hype
 
 
 def main() -> None:
-    arguments = parser(__doc__, SETS).parse_args()
+    options = parser(__doc__, SETS)
+    options.add_argument("--rbf", action="store_true", help="score an RBF model, and not a plane")
+    arguments = options.parse_args()
     ratios: dict[float, dict[str, float]] = {sigma: {} for sigma in SIGMAS}
     print_header("set", "columns", "σ", "score, s", "prediction, s", "ratio", "bound − score, nats")
     with TemporaryDirectory() as store, mg.local(store=store) as client:
         for name in arguments.sets:
             X, y = enlarged(arguments.data, name)
-            plane = least_squares_plane(X, y)
+            if arguments.rbf:
+                plane = client.fit("rbf", X, y, mg.MaxMargin(scale=False))
+            else:
+                plane = least_squares_plane(X, y)
             for sigma in SIGMAS:
                 scoring = partial(client.boundary_score, X, y, plane, sigma, scale=False)
                 seconds, score = timed(scoring)
