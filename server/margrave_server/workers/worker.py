@@ -88,8 +88,6 @@ def _start_process() -> tuple[subprocess.Popen[bytes], socket.socket]:
             # -P keeps the files of the current folder from standing in for modules.
             [sys.executable, "-P", "-m", "margrave_server.workers.process", str(theirs.fileno())],
             pass_fds=[theirs.fileno()],
-            # With a heap for each thread, glibc would keep the largest job's memory in every one.
-            env={"MALLOC_ARENA_MAX": "1", **os.environ},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
         )

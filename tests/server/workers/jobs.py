@@ -3,9 +3,12 @@
 import os
 import time
 import uuid
+import weakref
 
 from margrave.errors import NotSeparable
-from margrave_server.learn.work import checkpoint
+from margrave_server.learn.work import checkpoint, in_threads
+
+_held = weakref.WeakSet()
 
 
 class Stamped:
@@ -33,6 +36,18 @@ def spin(with_checkpoints):
         time.sleep(0.01)
         if with_checkpoints:
             checkpoint()
+
+
+def hold_until_cancelled():
+    table = Stamped()
+    _held.add(table)
+    yield os.getpid()
+    while True:
+        in_threads(lambda _: time.sleep(0.01), [table, table])
+
+
+def count_held():
+    yield os.getpid(), len(_held)
 
 
 def die():

@@ -70,6 +70,13 @@ async def test_a_cancel_keeps_a_worker_that_stops_and_kills_one_that_does_not(po
 
 
 @with_pool()
+async def test_a_worker_keeps_nothing_of_a_cancelled_job(pool):
+    async with aclosing(pool.run(f"{JOBS}:hold_until_cancelled")) as events:
+        pid = await anext(events)
+    assert await last(pool, "count_held") == (pid, 0)
+
+
+@with_pool()
 async def test_a_death_fails_only_its_job(pool):
     died, echoed = await asyncio.gather(
         last(pool, "die"), last(pool, "echo", 7), return_exceptions=True
