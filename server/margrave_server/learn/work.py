@@ -108,5 +108,10 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if not helper.cancel():
             helper.result()
     if errors:
-        raise errors[min(errors)]
+        try:
+            raise errors[min(errors)]
+        finally:
+            # Their frames refer to `errors`. That cycle would hold the work's arrays until a full
+            # collection, which comes rarely: it counts objects and not bytes.
+            errors.clear()
     return [results[position] for position in range(len(items))]

@@ -45,12 +45,9 @@ def main(descriptor: int) -> None:
     if setup.warm:
         threading.Thread(target=lambda: compile_all(serving_only=False), daemon=True).start()
     while True:
-        finished = _run(channel, setup, *inbox.get())
-        channel.send(finished)
-        if finished != Finished():
-            # An error and its frames form cycles, which hold the job's arrays. The collector counts
-            # objects and not bytes, so by itself it would come several jobs later.
-            del finished
+        channel.send(_run(channel, setup, *inbox.get()))
+        if setup.cluster:
+            # Dask's client and futures form cycles, which hold the job's arrays.
             gc.collect()
 
 

@@ -1,9 +1,13 @@
+import gc
 import threading
+import weakref
 
+import numpy as np
 import pytest
 
 from margrave.errors import Cancelled
 from margrave_server.learn.work import Supervisor, in_threads, supervised
+from tests.load import eventually
 
 
 def test_nested_calls_keep_their_order():
@@ -22,6 +26,22 @@ def test_the_earliest_items_error_is_raised():
 
     with pytest.raises(ValueError, match="0"):
         in_threads(fail, range(4))
+
+
+def test_failed_work_is_freed_without_the_collector():
+    def fail(_):
+        raise Cancelled("gone")
+
+    tables = [np.zeros(1), np.zeros(1)]
+    first = weakref.ref(tables[0])
+    gc.disable()
+    try:
+        with pytest.raises(Cancelled):
+            in_threads(fail, tables)
+        del tables
+        eventually(lambda: first() is None, seconds=5)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("count", [1, 50])

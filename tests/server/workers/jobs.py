@@ -6,7 +6,7 @@ import uuid
 import weakref
 
 from margrave.errors import NotSeparable
-from margrave_server.learn.work import checkpoint, in_threads
+from margrave_server.learn.work import checkpoint, in_threads, spread
 
 _held = weakref.WeakSet()
 
@@ -44,6 +44,13 @@ def hold_until_cancelled():
     yield os.getpid()
     while True:
         in_threads(lambda _: time.sleep(0.01), [table, table])
+
+
+def hold_and_spread():
+    table = Stamped()
+    _held.add(table)
+    spread(read_stamp, table, range(2))
+    yield os.getpid()
 
 
 def count_held():

@@ -8,16 +8,18 @@ import numpy as np
 import pytest
 
 from margrave.errors import LimitExceeded, NotSeparable, Unavailable
+from margrave_server.workers.cluster import Cluster
 from margrave_server.workers.messages import Setup
 from margrave_server.workers.pool import Pool
+from tests.dask_cluster import dask_cluster
 
 JOBS = "tests.server.workers.jobs"
 
 
-def with_pool(job_seconds=60):
+def with_pool(job_seconds=60, cluster=None):
     def decorate(test):
         async def run():
-            pool = Pool(Setup((), False, None), size=1, queue=1, job_seconds=job_seconds)
+            pool = Pool(Setup((), False, cluster), size=1, queue=1, job_seconds=job_seconds)
             try:
                 await test(pool)
             finally:
@@ -74,6 +76,15 @@ async def test_a_worker_keeps_nothing_of_a_cancelled_job(pool):
     async with aclosing(pool.run(f"{JOBS}:hold_until_cancelled")) as events:
         pid = await anext(events)
     assert await last(pool, "count_held") == (pid, 0)
+
+
+def test_a_worker_keeps_nothing_of_a_job_that_used_dask():
+    async def check(pool):
+        pid = await last(pool, "hold_and_spread")
+        assert await last(pool, "count_held") == (pid, 0)
+
+    with dask_cluster(1) as dask:
+        with_pool(cluster=Cluster(dask.address))(check)()
 
 
 @with_pool()
