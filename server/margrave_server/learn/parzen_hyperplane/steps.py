@@ -15,6 +15,7 @@ from margrave_server.learn.arrays import Floats
 from margrave_server.learn.compiled import compiled, subroutine, writes
 from margrave_server.learn.max_margin.linear_solver.packed import PACKED, Packed, dot
 from margrave_server.learn.parzen_hyperplane.error import LANDSCAPE, Landscape, log_error
+from margrave_server.learn.vectors import inner
 
 _MEMORY = 10
 _MOST_TRIALS = 30
@@ -59,14 +60,6 @@ _RUN = numba.types.NamedTuple(
 
 
 @subroutine
-def _inner(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for at in range(len(left)):
-        total += left[at] * right[at]
-    return total
-
-
-@subroutine
 def _combine(out: Floats, base: Floats, times: float, added: Floats) -> None:
     for at in range(len(out)):
         out[at] = base[at] + times * added[at]
@@ -87,15 +80,15 @@ def _find_uphill(run: Run, taken: int, direction: Floats, rest: Floats) -> None:
     _combine(rest, run.gradient, 0.0, run.gradient)
     for step in range(taken - 1, oldest - 1, -1):
         move, change = run.moves[step % _MEMORY], run.changes[step % _MEMORY]
-        run.shares[step % _MEMORY] = _inner(move, rest) / _inner(move, change)
+        run.shares[step % _MEMORY] = inner(move, rest) / inner(move, change)
         _combine(rest, rest, -run.shares[step % _MEMORY], change)
         if step == taken - 1:
-            scale = _inner(move, change) / _measure(run.guess, change)
+            scale = inner(move, change) / _measure(run.guess, change)
     for at in range(len(direction)):
         direction[at] = scale * dot(run.guess, at, rest)
     for step in range(oldest, taken):
         move, change = run.moves[step % _MEMORY], run.changes[step % _MEMORY]
-        share = run.shares[step % _MEMORY] - _inner(change, direction) / _inner(move, change)
+        share = run.shares[step % _MEMORY] - inner(change, direction) / inner(move, change)
         _combine(direction, direction, share, move)
 
 
@@ -114,7 +107,7 @@ def take_steps(
         if taken == stop or not slope > tolerance:
             return value, slope, taken
         _find_uphill(run, taken, direction, trial)
-        rate = _inner(direction, run.gradient)
+        rate = inner(direction, run.gradient)
         # Bisect for Wolfe's conditions. The first is strict, or a step could leap past the minimum
         # to the plateau where every row has one label.
         low, high, length, reached = 0.0, math.inf, 1.0, value
@@ -125,7 +118,7 @@ def take_steps(
             reached = log_error(land, trial, gradient, run.curvatures)
             if not reached < value - 0.2 * length * rate:
                 high = length
-            elif _inner(direction, gradient) > 0.9 * rate:
+            elif inner(direction, gradient) > 0.9 * rate:
                 low = length
             else:
                 break

@@ -16,6 +16,7 @@ from numba import float64, int64
 
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.compiled import compiled, reads, subroutine, writes
+from margrave_server.learn.vectors import inner
 from margrave_server.learn.work import checkpoint
 
 # Multiply-adds between checkpoints.
@@ -55,14 +56,6 @@ def optimise_by_pivots(
         if size == _FINISHED or most_work < 0:
             break
     return size == _FINISHED
-
-
-@subroutine
-def _dot(left: Floats, right: Floats, count: int) -> float:
-    total = 0.0
-    for k in range(count):
-        total += left[k] * right[k]
-    return total
 
 
 @subroutine
@@ -141,17 +134,17 @@ def _pivot(
                 # Rounding has parted the basis's gradients by more than any violation that is left.
                 return _FINISHED
             entry = gram[j, basis[row]] + shift
-            column[row] = (entry - _dot(factor[row], column, row)) / factor[row, row]
-            ones[row] = (1 - _dot(factor[row], ones, row)) / factor[row, row]
-        weight = _dot(ones, ones, size)
-        balance = (1 - _dot(ones, column, size)) / weight
+            column[row] = (entry - inner(factor[row, :row], column)) / factor[row, row]
+            ones[row] = (1 - inner(factor[row, :row], ones)) / factor[row, row]
+        weight = inner(ones[:size], ones)
+        balance = (1 - inner(ones[:size], column)) / weight
         for row in range(size):
             direction[row] = -sign * (column[row] + balance * ones[row])
         for row in range(size - 1, -1, -1):
             direction[row] /= factor[row, row]
             _subtract(direction, factor[row], direction[row], row)
 
-        residual = gram[j, j] + shift - _dot(column, column, size)
+        residual = gram[j, j] + shift - inner(column[:size], column)
         noise = _RESOLUTION * (abs(gram[j, j]) + shift)
         step = abs(excess) / max(residual + balance * balance * weight, noise)
         room, blocking = abs(end - coefficients[j]), -1
