@@ -1,4 +1,4 @@
-"""What does not matter in a name or a category, and how people write a gap."""
+"""What does not matter in a name or a category, and how people write a gap or a decimal."""
 
 import unicodedata
 
@@ -7,6 +7,8 @@ GAP_TEXTS = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "\\n", "missing", "nil", "none", "null", "(null)"}
     | {"na", "n/a", "n.a.", "#na", "#n/a", "<na>", "nan", "-nan", "nat"}
 )
+# The end of a number. With three digits after it, a comma could mark thousands.
+DECIMAL_COMMA = r",(\d\d?|\d{4,})"
 
 
 def fold(text: str) -> str:

@@ -28,6 +28,7 @@ from margrave.files.reading import Format, Reading
 from margrave.files.source import Batch, Source
 from margrave.files.text import Block, read_blocks
 from margrave.files.workbook import read_workbook
+from margrave.spelling import DECIMAL_COMMA
 from margrave.wording import listed, shown
 
 STANDARD_INPUT = Path("-")
@@ -128,8 +129,7 @@ def _with_gaps(batch: Batch, gaps: tuple[str, ...]) -> Batch:
         return batch
     numbers = pl.Series(gaps).cast(pl.Float64, strict=False).drop_nulls().to_list()
     texts = cs.string().str.strip_chars()
-    # With three digits after it, a comma could mark thousands.
-    pointed = texts.str.replace(r",([0-9]{1,2}|[0-9]{4,})$", ".$1")
+    pointed = texts.str.replace(f"{DECIMAL_COMMA}$", ".$1")
 
     def is_gap(cells: pl.Expr) -> pl.Expr:
         return cells.cast(pl.Float64, strict=False).is_in(numbers).fill_null(False)

@@ -7,12 +7,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
 
-from margrave.spelling import GAP_TEXTS, fold
+from margrave.spelling import DECIMAL_COMMA, GAP_TEXTS, fold
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE = re.compile(r"([-+]?\d{1,400})(\.0*)?")
-# With three digits after it, a comma could mark thousands.
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d\d?|\d{4,})")
+_COMMA_NUMBER = re.compile(rf"[-+]?\d+{DECIMAL_COMMA}")
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Rules:
 
     def value(self, key: str) -> float | None:
         """The number or truth value that a category spells. Long whole numbers stay exact."""
-        if _DECIMAL_COMMA.fullmatch(key):
+        if _COMMA_NUMBER.fullmatch(key):
             key = key.replace(",", ".")
         number = int(whole[1]) if (whole := _WHOLE.fullmatch(key)) else self.number(key)
         return number if number == number else None
