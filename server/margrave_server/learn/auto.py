@@ -161,8 +161,8 @@ def _contest_with_plane(
         classifier = max_margin.fit(_settings(best, examples), training).classifier
         decisions = classifier.predict(examples.rows, Output.DECISIONS).decisions
     assert decisions is not None
-    judged = validation.judge(metric.kernel, outcome.C, decisions.reshape(1, len(examples), -1))
-    return [_Candidate(metric, judged), *planes]
+    scored = validation.score(metric.kernel, outcome.C, decisions.reshape(1, len(examples), -1))
+    return [_Candidate(metric, scored), *planes]
 
 
 def _climb(validation: Validation, metric: Metric) -> list[_Candidate]:
@@ -179,7 +179,7 @@ def _climb(validation: Validation, metric: Metric) -> list[_Candidate]:
             C = rounded(best.C * factor if best else C)
             if not solver.descends(C) and best:
                 break
-            path.append(validation.judge(kernel, C, solver.decisions(C)))
+            path.append(validation.score(kernel, C, solver.decisions(C)))
             if best and path[-1].log_loss > best.log_loss * (1 - _LEAST_GAIN):
                 break
         if min(path, key=lambda outcome: outcome.log_loss) is not path[0]:

@@ -8,7 +8,7 @@ from margrave.specs import Label
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Predictions
 from margrave_server.learn.folds import quantile_bins
-from margrave_server.learn.scoring import Ranking, log_loss, rankings, scored_classes
+from margrave_server.learn.scoring import Ranking, log_loss, scored_rankings
 
 # As much as a plot can show. The curves then take at most 40 kB.
 _MOST_CURVES, _CURVE_POINTS, _CALIBRATION_BINS = 12, 128, 10
@@ -35,9 +35,8 @@ def evaluate(
     columns = (figure.tolist() for figure in (confusion.sum(axis=1), precision, recall, f1))
 
     assert predictions.decisions is not None
-    ranked = rankings(truth, predictions.decisions, weights)
-    scored = [one for one in scored_classes(actual).tolist() if one in ranked]
-    commonest = sorted(sorted(scored, key=lambda one: -actual[one])[:_MOST_CURVES])
+    ranked = scored_rankings(truth, predictions.decisions, weights)
+    commonest = sorted(sorted(ranked, key=lambda one: -actual[one])[:_MOST_CURVES])
     return Evaluation(
         classes=classes,
         rows=int(confusion.sum()),
@@ -47,7 +46,7 @@ def evaluate(
         confusion=confusion,
         per_class=tuple(map(ClassFigures, *columns)),
         auc=_mean([ranking.roc_auc() for ranking in ranked.values()]),
-        average_precision=_mean([ranked[one].average_precision() for one in scored]),
+        average_precision=_mean([ranking.average_precision() for ranking in ranked.values()]),
         log_loss=None if probabilities is None else log_loss(truth, probabilities, weights),
         curves=tuple(
             Curves(one, *_points(ranked[one]), *_reliability(one, truth, probabilities, weights))

@@ -1,4 +1,4 @@
-"""Confidence intervals for the difference between two models' figures on the same rows.
+"""Standard errors for the difference between two models' figures on the same rows.
 
 They come from the infinitesimal jackknife. A row's influence is the derivative of a figure with
 respect to its weight, and the variance of a difference is the sum of the squared differences of
@@ -12,39 +12,33 @@ from numpy.typing import NDArray
 
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Predictions
-from margrave_server.learn.scoring import Ranking, rankings, row_log_losses, scored_classes
+from margrave_server.learn.scoring import Ranking, class_figures, row_log_losses, scored_rankings
 
 _Z_95 = 1.959964
 
 
-def influences(truth: Indices, predictions: Predictions, weights: Floats) -> dict[str, Floats]:
-    """(n,) for each figure that these predictions have, by its name in `Evaluation`."""
-    right = (predictions.labels == truth).astype(np.float64)
-    totals = np.bincount(truth, weights).astype(np.float64)
-    own = np.where(totals > 0, totals, 1.0)[truth]
-    recalls = np.bincount(truth, weights * right)[truth] / own
-    found = {
-        "accuracy": _of_mean(right, weights),
-        "balanced_accuracy": (right - recalls) / own / np.count_nonzero(totals),
-    }
-    decisions = predictions.decisions
+def influences(scoring: str, truth: Indices, predictions: Predictions, weights: Floats) -> Floats:
+    """(n,) on one of the scorings."""
+    if scoring == "log_loss":
+        assert predictions.probabilities is not None
+        return _of_mean(row_log_losses(truth, predictions.probabilities), weights)
+    labels, decisions = predictions.labels, predictions.decisions
+    if scoring == "accuracy":
+        return _of_mean(1.0 * (labels == truth), weights)
+    if scoring in ("balanced_accuracy", "f1"):
+        figures, slopes = class_figures(scoring, truth, labels, weights)
+        costs = figures * slopes
+        # F1's denominator has half of a row under its true class, and half under its label.
+        cost = (costs[truth] + costs[labels]) / 2 if scoring == "f1" else costs[truth]
+        return np.asarray((labels == truth) * slopes[truth] - cost)
     assert decisions is not None
     scores = decisions.T if decisions.ndim == 2 else (-decisions, decisions)
-    ranked = rankings(truth, decisions, weights)
-    scored = [one for one in scored_classes(totals).tolist() if one in ranked]
-    for name, classes, influence in (
-        ("auc", list(ranked), _of_auc),
-        ("average_precision", scored, _of_average_precision),
-    ):
-        if classes:
-            found[name] = np.zeros(len(truth))
-        for one in classes:
-            levels = np.searchsorted(-ranked[one].scores, -scores[one])
-            # A row of weight zero can score below every level.
-            levels = levels.clip(max=len(ranked[one].scores) - 1)
-            found[name] += influence(ranked[one], levels, truth == one) / len(classes)
-    if predictions.probabilities is not None:
-        found["log_loss"] = _of_mean(row_log_losses(truth, predictions.probabilities), weights)
+    of_area = _of_auc if scoring == "roc_auc" else _of_average_precision
+    ranked, found = scored_rankings(truth, decisions, weights), np.zeros(len(truth))
+    for one, ranking in ranked.items():
+        # A row of weight zero can score below every level.
+        levels = np.searchsorted(-ranking.scores, -scores[one]).clip(max=len(ranking.scores) - 1)
+        found += of_area(ranking, levels, truth == one) / len(ranked)
     return found
 
 
@@ -56,7 +50,8 @@ def half_width(first: Floats, second: Floats, weights: Floats, counts: Indices) 
 
 
 def _of_mean(values: Floats, weights: Floats) -> Floats:
-    return np.asarray((values - np.average(values, weights=weights)) / weights.sum())
+    total = weights.sum()
+    return np.asarray((values - values @ weights / total) / total)
 
 
 def _of_auc(ranking: Ranking, levels: Indices, positive: NDArray[np.bool_]) -> Floats:

@@ -61,12 +61,30 @@ def scored_classes(totals: Floats) -> Indices:
     return np.flatnonzero(totals)
 
 
-def rankings(truth: Indices, decisions: Floats, weights: Floats) -> dict[int, Ranking]:
-    """For each of the model's classes that has rows, unless no other class has any."""
-    present = np.flatnonzero(np.bincount(truth, weights))
+def scored_rankings(truth: Indices, decisions: Floats, weights: Floats) -> dict[int, Ranking]:
+    """For each of the model's `scored_classes`, unless only one class has rows."""
     scores = decisions.T if decisions.ndim == 2 else (-decisions, decisions)
-    ranked = present[present < len(scores)].tolist() if len(present) > 1 else []
-    return {one: Ranking.of(truth == one, scores[one], weights) for one in ranked}
+    totals = np.bincount(truth, weights, len(scores)).astype(np.float64)
+    scored = scored_classes(totals).tolist() if np.count_nonzero(totals) > 1 else []
+    return {at: Ranking.of(truth == at, scores[at], weights) for at in scored if at < len(scores)}
+
+
+def class_figures(
+    scoring: str, truth: Indices, labels: Indices, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Each class's F1 or recall, and what a unit of its hits adds to their mean over the classes.
+
+    Both are zero for a class that does not count.
+    """
+    totals = np.bincount(truth, weights, 2).astype(np.float64)
+    scored = scored_classes(totals) if scoring == "f1" else np.flatnonzero(totals)
+    size = max(len(totals), labels.max() + 1)
+    wholes = totals[scored]
+    if scoring == "f1":
+        wholes = (wholes + np.bincount(labels, weights, size)[scored]) / 2
+    shares = np.zeros(size)
+    shares[scored] = 1 / wholes
+    return np.bincount(truth, weights * (labels == truth), size) * shares, shares / len(scored)
 
 
 def row_log_losses(truth: Indices, probabilities: Floats) -> Floats:
@@ -90,23 +108,16 @@ def loss(scoring: str, truth: Indices, predictions: Predictions, weights: Floats
     if scoring == "log_loss":
         assert predictions.probabilities is not None
         return log_loss(truth, predictions.probabilities, weights)
-    right = weights * (predictions.labels == truth)
     if scoring == "accuracy":
-        return float(1 - right.sum() / weights.sum())
-    totals = np.bincount(truth, weights, 2).astype(np.float64)
-    scored = np.flatnonzero(totals) if scoring == "balanced_accuracy" else scored_classes(totals)
-    if scoring in ("roc_auc", "average_precision"):
-        assert predictions.decisions is not None
-        ranked = rankings(truth, predictions.decisions, weights)
-        area = Ranking.roc_auc if scoring == "roc_auc" else Ranking.average_precision
-        # Rows of one class cannot be ranked wrongly.
-        return 1 - float(np.mean([area(ranked[one]) for one in scored])) if ranked else 0.0
-    hits, predicted = (
-        np.bincount(truth, right, len(totals))[scored],
-        np.bincount(predictions.labels, weights, len(totals))[scored],
-    )
-    wholes = (totals[scored] + predicted) / 2 if scoring == "f1" else totals[scored]
-    return float(1 - np.mean(hits / wholes))
+        return float(weights @ (predictions.labels != truth) / weights.sum())
+    if scoring in ("balanced_accuracy", "f1"):
+        figures, slopes = class_figures(scoring, truth, predictions.labels, weights)
+        return float(1 - figures[slopes > 0].mean())
+    assert predictions.decisions is not None
+    area = Ranking.roc_auc if scoring == "roc_auc" else Ranking.average_precision
+    areas = [area(one) for one in scored_rankings(truth, predictions.decisions, weights).values()]
+    # Rows of one class cannot be ranked wrongly.
+    return 1 - float(np.mean(areas)) if areas else 0.0
 
 
 def best_cut(scoring: str, truth: Indices, scores: Floats, weights: Floats, usual: float) -> float:

@@ -19,6 +19,14 @@ from margrave_server.service.training_data import scored_rows
 
 # They are all in the worker's memory at once.
 _MOST_MODELS = 16
+# The scorings that are compared, by their names in an `Evaluation`.
+_SCORINGS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced_accuracy",
+    "auc": "roc_auc",
+    "average_precision": "average_precision",
+    "log_loss": "log_loss",
+}
 
 
 async def compare(call: Call, references: Sequence[str], data: LabelledTable) -> Comparison:
@@ -45,7 +53,11 @@ def _compare(versions: list[tuple[str, int, Model]], data: LabelledTable) -> Ite
             raise InvalidInput(f"{names[0]} and {name} disagree on which labels are missing values")
         with step(1 / len(versions)):
             figures, predictions = evaluate_rows(model, version, rows)
-        own = influences(rows.truth, predictions, weights)
+        own = {
+            metric: influences(scoring, rows.truth, predictions, weights)
+            for metric, scoring in _SCORINGS.items()
+            if getattr(figures, metric) is not None
+        }
         for metric in (metric for metric in baseline if metric in own):
             change = getattr(figures, metric) - getattr(evaluations[0], metric)
             half = half_width(baseline[metric], own[metric], weights, counts)

@@ -1,10 +1,12 @@
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn import metrics
 
+from margrave.specs import Scoring
 from margrave_server.learn.contract import Predictions, counts_of
 from margrave_server.learn.evaluation import evaluate
 from margrave_server.learn.intervals import half_width, influences
@@ -80,30 +82,24 @@ def test_curves_are_few_points_of_the_true_ones():
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_an_influence_is_the_derivative_by_a_rows_weight(classes):
+@pytest.mark.parametrize("scoring", get_args(Scoring))
+def test_an_influence_is_the_derivative_by_a_rows_weight(scoring, classes):
     random = np.random.default_rng(0)
     truth, weights = random.integers(classes, size=40), random.uniform(0.5, 2, 40)
     given = predicted(truth, classes, random)
-    before, found = figures(truth, given, weights), influences(truth, given, weights)
-    nudged = [figures(truth, given, weights + 1e-6 * row) for row in np.eye(40)]
-    assert len(found) == 5
-    for name, influence in found.items():
-        slopes = [(getattr(one, name) - getattr(before, name)) / 1e-6 for one in nudged]
-        np.testing.assert_allclose(influence, slopes, atol=1e-6, err_msg=name)
+    before = loss(scoring, truth, given, weights)
+    nudged = np.array([loss(scoring, truth, given, weights + 1e-6 * row) for row in np.eye(40)])
+    slopes = (nudged - before) / (1e-6 if scoring == "log_loss" else -1e-6)
+    np.testing.assert_allclose(influences(scoring, truth, given, weights), slopes, atol=1e-6)
 
 
-def test_intervals_cover_the_difference_between_equally_good_models():
+@pytest.mark.parametrize("scoring", get_args(Scoring))
+def test_intervals_cover_the_difference_between_equally_good_models(scoring):
     random, weights, covered = np.random.default_rng(0), np.ones(200), []
     for _ in range(200):
         truth = (random.random(200) < 0.3).astype(int)
         pair = [predicted(truth, 2, random) for _ in range(2)]
-        first, second = (influences(truth, one, weights) for one in pair)
-        scores = [figures(truth, one, weights) for one in pair]
-        covered.append(
-            [
-                abs(getattr(scores[1], name) - getattr(scores[0], name))
-                <= half_width(first[name], second[name], weights, counts_of(weights))
-                for name in first
-            ]
-        )
-    np.testing.assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.04)
+        first, second = (loss(scoring, truth, one, weights) for one in pair)
+        sides = (influences(scoring, truth, one, weights) for one in pair)
+        covered.append(abs(second - first) <= half_width(*sides, weights, counts_of(weights)))
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.04)

@@ -41,7 +41,7 @@ class _Machines(NamedTuple):
     def of(cls, problem: Problem, solutions: list[PairSolution]) -> "_Machines":
         surface = problem.surface(solutions)
         flat = np.array([solution.norm_squared == 0 for solution in solutions])
-        if problem.against_rest:
+        if problem.one_vs_rest:
             earlier, later = np.triu_indices(len(flat), 1)
             flat = flat[earlier] & flat[later]
         return cls(surface, flat)

@@ -18,11 +18,11 @@ from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin.approximate.cells import Cells
 from margrave_server.learn.max_margin.approximate.partition import Partition
 from margrave_server.learn.max_margin.column_scales import scale_columns
-from margrave_server.learn.max_margin.coupling import from_class_scores
 from margrave_server.learn.max_margin.problem import Problem
-from margrave_server.learn.max_margin.squared_hinge.calibration import fit_scaling
+from margrave_server.learn.max_margin.settings import has_squared_hinge
+from margrave_server.learn.max_margin.squared_hinge.calibration import calibrate
 from margrave_server.learn.max_margin.squared_hinge.solver import Solver, one_vs_rest
-from margrave_server.learn.max_margin.trained import Scaling, Trained, solver_report
+from margrave_server.learn.max_margin.trained import Trained, solver_report
 from margrave_server.learn.repeats import shuffled_order
 from margrave_server.learn.solution import PairSolution
 from margrave_server.learn.work import parallel_map, report, step
@@ -76,8 +76,7 @@ def train(spec: MaxMargin, examples: Examples, scales: Floats, kernel: Kernel, C
     ]
     members = [partition.members(examples.rows, scales) for partition in partitions]
     parts = [part for cells in members for part in cells.values()]
-    squared = spec.loss == "squared_hinge" and math.isfinite(C)
-    tolerance = spec.tol or _TOLERANCE
+    squared, tolerance = has_squared_hinge(spec, C), spec.tol or _TOLERANCE
     task = _Task(examples, scales, np.array(fits), tested > 0, kernel, C, squared, tolerance)
     with step(0.95, "solving cells"):
         cells = parallel_map(_fit_cell, task, parts)
@@ -97,7 +96,8 @@ def train(spec: MaxMargin, examples: Examples, scales: Floats, kernel: Kernel, C
     solver = replace(
         solver_report(spec, solutions, time.perf_counter() - began, suffix), margin=None
     )
-    scaling = _calibrate(examples, held_out, decisions) if spec.probability else None
+    row_weight = examples.weights.sum() / examples.counts.sum()
+    scaling = calibrate(examples, held_out, decisions, row_weight)[0] if spec.probability else None
     return Trained(surface, kernel, C, tolerance, solver, (), scaling, one_vs_rest=True)
 
 
@@ -108,15 +108,6 @@ def _hold_out(examples: Examples, shuffled: Indices) -> tuple[Indices, Floats]:
     counts[held_out.positions] = held_out.counts
     counts[shuffled[counts[shuffled] > 0][_MOST_HELD_OUT // len(examples.classes) :]] = 0
     return counts, training.all_weights(examples)
-
-
-def _calibrate(examples: Examples, held_out: Part, decisions: Floats) -> Scaling:
-    weights = held_out.weights(examples)
-    counts = weights * held_out.counts.sum() / weights.sum()
-    slopes, offsets = fit_scaling(decisions, examples.labels[held_out.positions], counts)
-    probabilities = from_class_scores(decisions * slopes + offsets).probabilities
-    assert probabilities is not None
-    return Scaling(slopes, offsets, held_out, probabilities[:, 1])
 
 
 def _scaled(task: _Task, part: Indices) -> Examples:

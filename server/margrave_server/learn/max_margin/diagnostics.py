@@ -13,6 +13,9 @@ from margrave_server.learn.max_margin.trained import Trained
 from margrave_server.learn.max_margin.width import is_too_narrow
 from margrave_server.learn.planes import Planes
 
+# Enough to measure a share of nineteen in twenty to within half a point.
+_SAMPLE_ROWS = 2000
+
 
 def diagnose(spec: MaxMargin, trained: Trained, examples: Examples) -> Iterator[Notice]:
     """The examples' rows are those that the surface takes."""
@@ -51,8 +54,9 @@ def _is_flat(trained: Trained, examples: Examples) -> bool:
         return True
     if not isinstance(trained.surface, Planes) or len(examples.classes) > 2:
         return False
-    sample = examples.take(np.arange(0, len(examples), len(examples) // 10_000 + 1))
-    decisions = trained.surface.pair_decisions(sample.rows)[:, 0]
-    same = np.abs(decisions - np.median(decisions)) <= 1e-6 * np.ptp(decisions)
-    flat = np.bincount(sample.labels, sample.weights * same, 2)
-    return bool((flat >= 0.95 * sample.class_totals()).all())
+    sample = np.arange(0, len(examples), len(examples) // _SAMPLE_ROWS + 1)
+    labels, weights = examples.labels[sample], examples.weights[sample]
+    decisions = trained.surface.pair_decisions(examples.rows[sample])[:, 0]
+    rising = np.sort(decisions)
+    same = np.abs(decisions - rising[len(rising) // 2]) <= 1e-6 * (rising[-1] - rising[0])
+    return bool((np.bincount(labels, weights * same) >= 0.95 * np.bincount(labels, weights)).all())

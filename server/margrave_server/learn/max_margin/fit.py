@@ -1,6 +1,5 @@
 """Fit a max-margin model: weigh the classes and columns, train, and set the threshold."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -91,8 +90,7 @@ def _train(spec: MaxMargin, examples: Examples, scales: Floats | None) -> Traine
     examples, Cs, gammas = _scaled_with_candidates(spec, examples, scales)
     if settings.has_gamma(spec):
         advise_if_slow(_FASTER)
-    # With no margin errors allowed, the two losses are one problem.
-    squared = spec.loss == "squared_hinge" and math.isfinite(max(Cs))
+    squared = settings.has_squared_hinge(spec, max(Cs))
     trained = (squared_hinge.train if squared else hinge.train)(spec, examples, Cs, gammas)
     return replace(trained, warnings=tuple(diagnose(spec, trained, examples)))
 

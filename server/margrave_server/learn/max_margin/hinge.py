@@ -24,7 +24,7 @@ def train(spec: MaxMargin, examples: Examples, Cs: list[float], gammas: list[flo
     kernel = Kernel(spec.kernel, gammas[len(gammas) // 2], spec.degree, spec.coef0)
     problem = Problem(examples, kernel, Cs[0] if isinstance(spec.C, Sequence) else spec.C, spec.tol)
     if spec.kernel == "linear" and math.isfinite(max(Cs)):
-        problem = replace(problem, against_rest=linear_solver.suits_one_vs_rest(examples))
+        problem = replace(problem, one_vs_rest=linear_solver.suits_one_vs_rest(examples))
     # In units of one solve: a search takes about five, and calibration's folds three.
     searching, calibrating = 5 * settings.is_searched(spec), 3 * spec.probability
     total = searching + 1 + calibrating
@@ -78,5 +78,5 @@ def _solve_best(
 def _solve(spec: MaxMargin, problem: Problem) -> tuple[list[PairSolution], SolverReport]:
     began = time.perf_counter()
     solutions = problem.solve()
-    suffix = "; one-vs-rest" * problem.against_rest
+    suffix = "; one-vs-rest" * problem.one_vs_rest
     return solutions, solver_report(spec, solutions, time.perf_counter() - began, suffix)

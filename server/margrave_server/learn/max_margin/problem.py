@@ -22,7 +22,7 @@ class Problem:
     """The examples' weights include the class weights, so a multiplier is at most C × weight.
 
     Attributes:
-        against_rest: A linear soft margin has a solution for each class, not for each pair. It is
+        one_vs_rest: A linear soft margin has a solution for each class, not for each pair. It is
             decided on the whole table, so that every fold solves the same kind of problem.
     """
 
@@ -30,7 +30,7 @@ class Problem:
     kernel: Kernel
     C: float
     tol: float | None
-    against_rest: bool = False
+    one_vs_rest: bool = False
 
     @property
     def default_tolerance(self) -> float:
@@ -52,9 +52,8 @@ class Problem:
             yield from self._solve_path(Cs)
             return
         order = CanonicalOrder.of(self.examples, self.kernel)
-        for solutions in replace(self, examples=order.examples, kernel=order.kernel)._solve_path(
-            Cs
-        ):
+        ordered = replace(self, examples=order.examples, kernel=order.kernel)
+        for solutions in ordered._solve_path(Cs):
             yield [order.restored(solution) for solution in solutions]
 
     def _solve_path(self, Cs: Sequence[float]) -> Iterator[list[PairSolution]]:
@@ -62,7 +61,7 @@ class Problem:
         if self.kernel.name != "linear":
             yield from kernel_solver.solve_path(self.examples, path, self.kernel, self.tol)
             return
-        solve = linear_solver.solve_one_vs_rest if self.against_rest else linear_solver.solve_pairs
+        solve = linear_solver.solve_one_vs_rest if self.one_vs_rest else linear_solver.solve_pairs
         solutions = None
         for bounds in path:
             solutions = solve(self.examples, bounds, self.tol, solutions)
@@ -70,7 +69,7 @@ class Problem:
 
     def surface(self, solutions: Sequence[PairSolution]) -> Surface:
         """The pairs' decision functions, for the solutions of one or more settings in turn."""
-        if self.against_rest:
+        if self.one_vs_rest:
             return class_differences(self.examples, solutions)
         if self.kernel.name == "linear":
             return linear_surface(self.examples, solutions)

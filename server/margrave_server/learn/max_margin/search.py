@@ -15,7 +15,7 @@ import numpy as np
 
 from margrave.errors import NotConverged, NotSeparable
 from margrave.results.model import Trial
-from margrave_server.learn.arrays import Floats
+from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples, Predictions
 from margrave_server.learn.folds import (
     Fold,
@@ -26,6 +26,7 @@ from margrave_server.learn.folds import (
     split_method,
     stratified_sample,
 )
+from margrave_server.learn.intervals import influences
 from margrave_server.learn.max_margin.calibration import calibrated_predictions
 from margrave_server.learn.max_margin.model import row_blocks
 from margrave_server.learn.max_margin.problem import Problem
@@ -46,8 +47,6 @@ _WORTHWHILE, _WORTHWHILE_SHARE = 0.002, 0.05
 _FEWEST_SAMPLED, _ENOUGH_TESTED = 150, 2000
 # Enough to rank settings, unless a tolerance is given. The winner is solved again.
 _TOLERANCE = 0.02
-# Bootstrap replicates of each loss. They give a standard error to within a fifth.
-_REPLICATES = 16
 # About the share of the time that the sample and each fold take, as the settings thin out.
 _TIME_SHARES = (0.15, 0.4, 0.2, 0.12, 0.08, 0.05)
 _SAMPLE = -1
@@ -61,12 +60,18 @@ class _Setting(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """One setting on held-out rows. `losses` has the loss, and then its bootstrap replicates."""
+    """One setting on held-out rows.
+
+    Attributes:
+        deviations: Each independent group's part in the loss's sampling error. The distance
+            between two settings' deviations is the standard error of their difference.
+    """
 
     rows: int
     weight: float
     error: float
-    losses: Floats
+    loss: float
+    deviations: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,12 +130,12 @@ def _sample(examples: Examples, fold: Fold, groups: LeavingGroups) -> list[Fold]
 
 
 class _Halving:
-    """Each setting's outcomes: on the folds so far, or on the sample if it got no further."""
+    """Each setting's outcome: on the folds so far, or on the sample if it got no further."""
 
     def __init__(self, grid: _Grid) -> None:
         self._grid = grid
         self._settings = [_Setting(*at) for at in np.ndindex(len(grid.gammas), len(grid.Cs))]
-        self._outcomes: dict[_Setting, list[_Outcome]] = {}
+        self._totals: dict[_Setting, _Outcome] = {}
         self._unsolved: set[_Setting] = set()
         self._rounds_run = dict.fromkeys(self._settings, 0)
 
@@ -151,8 +156,8 @@ class _Halving:
     def trials(self) -> list[Trial]:
         grid, trials = self._grid, []
         for setting in sorted(self._settings, key=self._rank):
-            rows, _, error, losses = self._total(setting)
-            scored = float(losses[0]) if rows and grid.scoring != "accuracy" else None
+            rows, _, error, mean_loss, _ = self._totals[setting]
+            scored = mean_loss if rows and grid.scoring != "accuracy" else None
             C, gamma = grid.Cs[setting.C], grid.gammas[setting.gamma]
             trials.append(Trial(C=C, gamma=gamma, error=error, loss=scored, rows=rows))
         return trials
@@ -163,11 +168,12 @@ class _Halving:
         paths.sort(key=len, reverse=True)
         solved = parallel_map(_follow_path, self._grid, [(number, path) for path in paths])
         for path, outcomes in zip(paths, solved, strict=True):
-            self._unsolved.update(path[len(outcomes) :])
+            self._unsolved.update(unsolved := path[len(outcomes) :])
+            self._totals |= dict.fromkeys(unsolved, _Outcome(0, 0.0, 1.0, 1.0, np.empty(0)))
             for setting, outcome in zip(path, outcomes, strict=False):
                 # The first fold supersedes the sample.
-                earlier = self._outcomes[setting] if number > 0 else []
-                self._outcomes[setting] = [*earlier, outcome]
+                pooled = _pooled(self._totals[setting], outcome) if number > 0 else outcome
+                self._totals[setting] = pooled
                 self._rounds_run[setting] += 1
         return [setting for setting in settings if setting not in self._unsolved]
 
@@ -188,14 +194,14 @@ class _Halving:
             return []
         room = round(most * max(math.sqrt(len(self._settings) / 25), 1))
         leader, *others = sorted(settings, key=self._rank)[:room]
-        best = self._total(leader)
-        worthwhile = min(_WORTHWHILE, _WORTHWHILE_SHARE * best.losses[0])
+        best = self._totals[leader]
+        worthwhile = min(_WORTHWHILE, _WORTHWHILE_SHARE * best.loss)
 
         def has_a_chance(setting: _Setting) -> bool:
-            excess = self._total(setting).losses - best.losses
+            other = self._totals[setting]
+            apart = float(np.linalg.norm(other.deviations - best.deviations))
             # Settings that agree on every row so far could still differ on the next one.
-            standard_error = math.hypot(excess[1:].std(ddof=1), 1 / best.rows)
-            return bool(excess[0] + worthwhile <= z * standard_error)
+            return other.loss - best.loss + worthwhile <= z * math.hypot(apart, 1 / best.rows)
 
         return [leader, *filter(has_a_chance, others)]
 
@@ -205,17 +211,22 @@ class _Halving:
         return (
             setting in self._unsolved,
             -self._rounds_run[setting],
-            round(self._total(setting).losses[0], 12),
+            round(self._totals[setting].loss, 12),
             math.dist(setting, (last.gamma / 2, last.C / 2)),
             setting,
         )
 
-    def _total(self, setting: _Setting) -> _Outcome:
-        if setting in self._unsolved:
-            return _Outcome(0, 0.0, 1.0, np.ones(1))
-        rows, weights, errors, losses = map(np.array, zip(*self._outcomes[setting], strict=True))
-        shares = weights / weights.sum()
-        return _Outcome(int(rows.sum()), weights.sum(), float(shares @ errors), shares @ losses)
+
+def _pooled(first: _Outcome, second: _Outcome) -> _Outcome:
+    weight = first.weight + second.weight
+    earlier, later = first.weight / weight, second.weight / weight
+    return _Outcome(
+        first.rows + second.rows,
+        weight,
+        earlier * first.error + later * second.error,
+        earlier * first.loss + later * second.loss,
+        np.concatenate([earlier * first.deviations, later * second.deviations]),
+    )
 
 
 def _follow_path(grid: _Grid, part: tuple[int, list[_Setting]]) -> list[_Outcome]:
@@ -239,29 +250,26 @@ def _follow_path(grid: _Grid, part: tuple[int, list[_Setting]]) -> list[_Outcome
             for _, rows in row_blocks(unseen.rows, len(surface.biases))
         ]
         predictions = [join_predictions(parts) for parts in zip(*blocks, strict=True)]
-    weights = _bootstrap_weights(grid, number)
-    return [_outcome(grid, one, unseen, weights) for one in predictions]
-
-
-def _bootstrap_weights(grid: _Grid, number: int) -> Floats:
-    """A round's held-out weights, then replicates of them by the Bayesian bootstrap."""
     held_out, (ids, sizes) = grid.rounds[number].held_out, grid.groups
-    present, places = np.unique(ids[held_out.positions], return_inverse=True)
-    counts = np.minimum(sizes[present], np.bincount(places, held_out.counts))
-    random = np.random.default_rng(number - _SAMPLE)
-    factors = random.gamma(counts, 1 / counts, (_REPLICATES, len(counts)))
-    weights = held_out.weights(grid.problem.examples)
-    return np.vstack([weights, factors[:, places] * weights])
+    present, groups = np.unique(ids[held_out.positions], return_inverse=True)
+    # A group of m separate observations varies by 1 / √m of its weight.
+    separate = np.minimum(sizes[present], np.bincount(groups, held_out.counts))
+    noise = unseen.weights / np.sqrt(separate)[groups]
+    return [_outcome(grid, one, unseen, groups, noise) for one in predictions]
 
 
-def _outcome(grid: _Grid, predictions: Predictions, unseen: Examples, weights: Floats) -> _Outcome:
-    truth, decisions = unseen.labels, predictions.decisions
+def _outcome(
+    grid: _Grid, predictions: Predictions, unseen: Examples, groups: Indices, noise: Floats
+) -> _Outcome:
+    truth, weights, decisions = unseen.labels, unseen.weights, predictions.decisions
     if grid.thresholded and decisions is not None and decisions.ndim == 1:
-        cut = best_cut(grid.scoring, truth, decisions, unseen.weights, 0.0)
+        cut = best_cut(grid.scoring, truth, decisions, weights, 0.0)
         predictions.labels = (decisions > cut).astype(np.int64)
+    deviations = noise * influences(grid.scoring, truth, predictions, weights)
     return _Outcome(
         int(unseen.counts.sum()),
-        float(unseen.weights.sum()),
-        loss("accuracy", truth, predictions, unseen.weights),
-        np.array([loss(grid.scoring, truth, predictions, each) for each in weights]),
+        float(weights.sum()),
+        loss("accuracy", truth, predictions, weights),
+        loss(grid.scoring, truth, predictions, weights),
+        np.bincount(groups, deviations).astype(np.float64),
     )

@@ -106,6 +106,11 @@ def is_thresholded(spec: Auto | MaxMargin) -> bool:
     return isinstance(spec.threshold, str)
 
 
+def has_squared_hinge(spec: MaxMargin, C: float) -> bool:
+    """At a hard margin the two losses are one problem, and the hinge's solvers take it."""
+    return spec.loss == "squared_hinge" and math.isfinite(C)
+
+
 def has_gamma(spec: MaxMargin) -> bool:
     return spec.kernel not in ("linear", "precomputed")
 

@@ -12,6 +12,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.contract import Examples, Predictions
+from margrave_server.learn.folds import Part
+from margrave_server.learn.max_margin.coupling import from_class_scores
+from margrave_server.learn.max_margin.trained import Scaling
 
 # At a margin of zero, the squared hinge's own estimate (1 + f) / 2 has log-odds of about 2 f.
 _USUAL_SLOPE = 2.5
@@ -22,11 +26,18 @@ _SLOPE_SPREAD, _FACTOR_SPREAD = 1.0, 0.25
 _STRETCH_SPREAD, _OFFSET_SPREAD, _LARGE_CLASS = 0.1, 0.2, 100
 
 
-def fit_scaling(decisions: Floats, labels: Indices, counts: Floats) -> tuple[Floats, Floats]:
-    """(machines,) slopes and offsets, from held-out (n, machines) decisions.
+def calibrate(
+    examples: Examples, held_out: Part, decisions: Floats, observation_weight: float
+) -> tuple[Scaling, Predictions]:
+    """From the held-out rows' (n, machines) decisions, and the weight of one independent row."""
+    counts = held_out.weights(examples) / observation_weight
+    slopes, offsets = _fit(decisions, examples.labels[held_out.positions], counts)
+    predictions = from_class_scores(decisions * slopes + offsets)
+    assert predictions.probabilities is not None
+    return Scaling(slopes, offsets, held_out, predictions.probabilities[:, 1]), predictions
 
-    `counts` are the rows' weights, scaled so that one independent observation has about 1.
-    """
+
+def _fit(decisions: Floats, labels: Indices, counts: Floats) -> tuple[Floats, Floats]:
     means = np.average(decisions, axis=0, weights=counts)
     values, machines = np.ascontiguousarray((decisions - means).T), len(means)
     binary = machines == 1

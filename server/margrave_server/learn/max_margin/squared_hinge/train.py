@@ -10,7 +10,7 @@ from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin import settings
 from margrave_server.learn.max_margin.squared_hinge.solver import DEFAULT_TOLERANCE, Solver
 from margrave_server.learn.max_margin.squared_hinge.validation import Outcome, Validation, trials
-from margrave_server.learn.max_margin.trained import Scaling, Trained, solver_report
+from margrave_server.learn.max_margin.trained import Trained, solver_report
 from margrave_server.learn.planes import linear_surface
 from margrave_server.learn.work import parallel_map, step
 
@@ -34,8 +34,7 @@ def train(spec: MaxMargin, examples: Examples, Cs: list[float], gammas: list[flo
     with step(2 / (searching + 2), "solving"):
         if spec.probability:
             solver = validation.solver(kernel, examples, whole=True)
-            found = validation.judge(kernel, C, solver.decisions(C))
-            scaling = Scaling(found.slopes, found.offsets, validation.held_out, found.chances)
+            scaling = validation.score(kernel, C, solver.decisions(C)).scaling
         else:
             solver = Solver(kernel, examples, [examples.weights])
         solutions = solver.solutions(C, tolerance)
@@ -53,4 +52,4 @@ def train(spec: MaxMargin, examples: Examples, Cs: list[float], gammas: list[flo
 def _follow_path(shared: tuple[Validation, list[float]], kernel: Kernel) -> list[Outcome]:
     validation, Cs = shared
     solver = validation.solver(kernel, validation.examples)
-    return [validation.judge(kernel, C, solver.decisions(C)) for C in Cs]
+    return [validation.score(kernel, C, solver.decisions(C)) for C in Cs]

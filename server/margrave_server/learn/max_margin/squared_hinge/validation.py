@@ -9,9 +9,9 @@ from margrave_server.learn.arrays import Floats
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.folds import Part, class_sizes, split, untested
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.max_margin.coupling import from_class_scores
-from margrave_server.learn.max_margin.squared_hinge.calibration import fit_scaling
+from margrave_server.learn.max_margin.squared_hinge.calibration import calibrate
 from margrave_server.learn.max_margin.squared_hinge.solver import Solver
+from margrave_server.learn.max_margin.trained import Scaling
 from margrave_server.learn.scoring import best_threshold, loss
 
 # Past so many decisions, fewer folds are solved: one of them alone holds out enough.
@@ -20,26 +20,20 @@ _MOST_DECISIONS = 2**22
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """How one setting did on held-out rows, once calibrated by `slopes` and `offsets`.
-
-    Attributes:
-        chances: With two classes, the held-out rows' probabilities of the second.
-    """
+    """How one setting did on held-out rows, once calibrated."""
 
     kernel: Kernel
     C: float
     trial: Trial
     log_loss: float
-    slopes: Floats
-    offsets: Floats
-    chances: Floats
+    scaling: Scaling
 
     @property
     def rank(self) -> tuple[float, float]:
         return self.trial.loss or 0.0, self.log_loss
 
 
-def trials(outcomes: list[Outcome], chosen: Outcome | None) -> tuple[Trial, ...]:
+def trials(outcomes: list[Outcome], chosen: Outcome) -> tuple[Trial, ...]:
     return tuple(replace(outcome.trial, chosen=outcome is chosen) for outcome in outcomes)
 
 
@@ -56,9 +50,9 @@ class Validation:
         parts = [fold.held_out for fold in self.folds]
         # A class that is too small to hold out is calibrated on a model that has seen it.
         self._parts = [untested(examples, self.folds), *parts]
-        self.held_out = Part.joined(self._parts)
-        self._labels = examples.labels[self.held_out.positions]
-        self._weights = self.held_out.weights(examples)
+        self._held_out = Part.joined(self._parts)
+        self._labels = examples.labels[self._held_out.positions]
+        self._weights = self._held_out.weights(examples)
         self.observation_weight = examples.weights.sum() / class_sizes(examples).sum()
 
     def solver(self, kernel: Kernel, examples: Examples, *, whole: bool = False) -> Solver:
@@ -67,25 +61,25 @@ class Validation:
         weights += [fold.training.all_weights(examples) for fold in self.folds]
         return Solver(kernel, examples, weights)
 
-    def judge(self, kernel: Kernel, C: float, decisions: Floats) -> Outcome:
+    def score(self, kernel: Kernel, C: float, decisions: Floats) -> Outcome:
         """From the (fits, n, machines) decisions of this validation's solver."""
         fits = [decisions[0], *decisions[len(decisions) - len(self.folds) :]]
         values = np.vstack([fit[p.positions] for fit, p in zip(fits, self._parts, strict=True)])
         labels, weights = self._labels, self._weights
-        slopes, offsets = fit_scaling(values, labels, weights / self.observation_weight)
-        predictions = from_class_scores(values * slopes + offsets)
-        assert predictions.probabilities is not None
-        chances = predictions.probabilities[:, 1]
+        scaling, predictions = calibrate(
+            self.examples, self._held_out, values, self.observation_weight
+        )
         if self._thresholded:
-            cut = best_threshold(self._scoring, labels, chances, weights)
-            predictions = replace(predictions, labels=(chances > cut).astype(np.int64))
+            assert scaling.chances is not None
+            cut = best_threshold(self._scoring, labels, scaling.chances, weights)
+            predictions.labels = (scaling.chances > cut).astype(np.int64)
         trial = Trial(
             kernel=kernel.name,
             C=C,
             gamma=None if kernel.name in ("linear", "precomputed") else kernel.gamma,
             error=loss("accuracy", labels, predictions, weights),
             loss=loss(self._scoring, labels, predictions, weights),
-            rows=int(self.held_out.counts.sum()),
+            rows=int(self._held_out.counts.sum()),
         )
         log_loss = loss("log_loss", labels, predictions, weights)
-        return Outcome(kernel, C, trial, log_loss, slopes, offsets, chances)
+        return Outcome(kernel, C, trial, log_loss, scaling)
