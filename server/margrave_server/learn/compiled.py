@@ -4,6 +4,7 @@ import pickle
 import re
 import sys
 import threading
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -22,6 +23,9 @@ R = TypeVar("R")
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 _loops: list[tuple["_Loop", bool]] = []
+# One lock for all loops. Compiling a loop loads those that it calls, inside numba's own lock, so
+# with a lock for each loop two threads could wait for each other.
+_loading = threading.RLock()
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:
@@ -77,6 +81,8 @@ def compile_all(*, serving_only: bool) -> None:
     for loop, serving in _loops:
         if serving or not serving_only:
             loop.load(loop.signatures)
+            # Locks are not fair, and a job may be waiting for a loop of its own.
+            time.sleep(0.001)
 
 
 class _Loop:
@@ -86,7 +92,8 @@ class _Loop:
         self.signatures = [tuple(signature) for signature in signatures]
         self._function, self._options = function, {"error_model": "numpy", **options}
         self._dispatcher: Any = None
-        self._loading = threading.Lock()
+        # Taken now: by the first call, an upgrade may have replaced the files.
+        self._source = _fingerprint(function.__module__)
 
     def __call__(self, *arguments: Any) -> Any:
         try:
@@ -99,7 +106,7 @@ class _Loop:
 
     def load(self, signatures: Sequence[tuple[Any, ...]]) -> None:
         """The dispatcher is replaced whole, since other threads may be calling the old one."""
-        with self._loading:
+        with _loading:
             loaded = self._dispatcher.signatures if self._dispatcher else []
             if not (missing := [one for one in signatures if one not in loaded]):
                 return
@@ -115,9 +122,8 @@ class _Loop:
         It misses a change to a piece or a constant in another file. And it numbers one name's
         files without a lock, so two processes could store different signatures in the same file.
         """
-        function, variant = self._function, self.signatures.index(signature)
-        source = _fingerprint(function.__module__)
-        function.__qualname__ = f"{function.__name__}_{source:x}_{variant}"
+        function, variant = self._function, zlib.crc32(repr(signature).encode(), self._source)
+        function.__qualname__ = f"{function.__name__}_{variant:x}"
         with suppress(RuntimeError):  # No cache folder is writable.
             dispatcher.enable_caching()
         try:
