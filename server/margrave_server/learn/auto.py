@@ -34,7 +34,7 @@ from margrave_server.learn.work import parallel_map, step
 
 # The most rows whose float32 kernel matrix is kept whole. Past them, the fit is approximate.
 EXACT_ROWS = 16_384
-# The first ridge, 1 / (2 C), in units of the rows' variance in feature space: a noisy table's best.
+# The first ridge 1 / (2 C), over the rows' variance in feature space. It is best on noisy tables.
 _FIRST_RIDGE = 4.0
 # The loss is flat near its best C, so coarse steps lose little.
 _C_STEP, _MOST_STEPS, _LEAST_GAIN = 4.0, 8, 0.003
@@ -66,8 +66,8 @@ def fit(spec: Auto, examples: Examples) -> Fitted[MaxMarginClassifier]:
     large, wide = count > EXACT_ROWS, isinstance(examples.rows, csr_array) and width >= _WIDE
     # Each stage's time, in units of the first.
     fitting = count / 60_000 if large else 0.2 + (count / 10_000) ** 2
-    adapting, contesting = 0.7 * large, 1.5 * fitting * wide
-    total = 1 + adapting + contesting + fitting
+    adapting, trying = (0.7 if large else 0.0), (1.5 * fitting if wide else 0.0)
+    total = 1 + adapting + trying + fitting
 
     with step(1 / total, "choosing a kernel"):
         candidates = _compare_kernels(spec, weighted)
@@ -75,8 +75,8 @@ def fit(spec: Auto, examples: Examples) -> Fitted[MaxMarginClassifier]:
         with step(adapting / total, "adapting to cells"):
             candidates = _adapt_to_cells(spec, weighted, _best(candidates).metric)
     if wide:
-        with step(contesting / total, "trying a plane"):
-            candidates = _contest_with_plane(spec, weighted, candidates)
+        with step(trying / total, "trying a plane"):
+            candidates = _add_linear(spec, weighted, candidates)
     best = _best(candidates)
     with step(fitting / total):
         chosen = replace(_settings(best, examples), probability=True, **vars(spec))
@@ -119,12 +119,12 @@ def _compare_kernels(spec: Auto, examples: Examples) -> list[_Candidate]:
         laplacian, exponential = parallel_map(_try_kernel, (pool, validation), names)
     base_loss = entr(pool.class_totals() / pool.weights.sum()).sum()
     clean = min(one.outcome.log_loss for one in exponential) < _NEARLY_SEPARABLE * base_loss
-    # The rbf kernel forgets fastest, which is the worst for later rows that have drifted.
+    # The rbf kernel decays fastest with distance, so it does worst on later rows that drift.
     if not clean or pool.timestamps is not None or pool.order is not None:
         return laplacian + exponential
     scales = exponential[0].metric.scales
     gamma = default_gamma("rbf", replace(pool, rows=scale_columns(pool.rows, scales)))
-    rbf = _climb(validation, Metric(Kernel("rbf", rounded(_RBF_FACTOR * gamma)), scales))
+    rbf = _search_C(validation, Metric(Kernel("rbf", rounded(_RBF_FACTOR * gamma)), scales))
     return laplacian + exponential + rbf
 
 
@@ -133,26 +133,27 @@ def _try_kernel(shared: tuple[Examples, Validation], name: KernelName) -> list[_
     with step(0.5):
         metric = learn_metric(name, pool)
     with step(0.5):
-        return _climb(validation, metric)
+        return _search_C(validation, metric)
 
 
 def _adapt_to_cells(spec: Auto, examples: Examples, metric: Metric) -> list[_Candidate]:
     """The rows of a cell lie closer together than a sample's, which changes the best settings."""
-    # Weights are learnt with the two rough kernels, and the rbf one only borrows them.
+    # Weights are learnt only for the other two kernels; rbf uses the exponential one's.
     with step(0.5):
         metric = metric if metric.kernel.name == "rbf" else refine_metric(metric, examples)
     with step(0.5):
-        return _climb(_validation(spec, neighbourhoods(examples, metric.scales)), metric)
+        return _search_C(_validation(spec, neighbourhoods(examples, metric.scales)), metric)
 
 
-def _contest_with_plane(
-    spec: Auto, examples: Examples, kernels: list[_Candidate]
-) -> list[_Candidate]:
-    """On all the rows, since a sample would miss most of the rare words and categories."""
+def _add_linear(spec: Auto, examples: Examples, kernels: list[_Candidate]) -> list[_Candidate]:
+    """Score a linear model on all the rows, and the best kernel again if it had only a sample.
+
+    A sample would miss most of the rare words and categories.
+    """
     sampled = len(examples) > SAMPLE_ROWS
     validation = _validation(spec, examples, one_fold=sampled)
     with step(0.4):
-        planes = _climb(validation, Metric(Kernel("linear"), np.ones(examples.rows.shape[1])))
+        planes = _search_C(validation, Metric(Kernel("linear"), np.ones(examples.rows.shape[1])))
     if not (sampled and validation.folds):
         return kernels + planes
     metric, outcome = best = _best(kernels)
@@ -165,7 +166,7 @@ def _contest_with_plane(
     return [_Candidate(metric, scored), *planes]
 
 
-def _climb(validation: Validation, metric: Metric) -> list[_Candidate]:
+def _search_C(validation: Validation, metric: Metric) -> list[_Candidate]:
     """Raise C for as long as the log loss falls, or else lower it. Each solve starts the next."""
     examples, (kernel, scales) = validation.examples, metric
     solver = validation.solver(kernel, replace(examples, rows=scale_columns(examples.rows, scales)))

@@ -95,7 +95,7 @@ def leaving_groups(examples: Examples) -> LeavingGroups:
 def copy_groups(examples: Examples) -> LeavingGroups:
     """Each row with its copies, whatever its group or time. Ids rise class by class."""
     places = shuffled_places(examples.rows)
-    ids = dense_ranks(_class_turns(examples, places)[examples.labels] * len(examples) + places)
+    ids = dense_ranks(_class_ranks(examples, places)[examples.labels] * len(examples) + places)
     separate = np.bincount(ids, examples.counts * repeats_naturally(examples, places))
     return LeavingGroups(ids, np.maximum(separate, 1).astype(np.int64))
 
@@ -179,9 +179,10 @@ def _deal(examples: Examples, count: int) -> list[Indices]:
     first += (np.cumsum(sizes == 1) - (sizes == 1))[ids]
     dealt = []
     for fold in range(min(count, sizes.sum())):
-        wait = (fold - first) % count
-        share = (examples.counts - wait + count - 1) // count
-        dealt.append(np.where(divisible, share, examples.counts * (wait == 0)))
+        # Observation t goes to fold t mod count. `offset` is a row's first one in this fold.
+        offset = (fold - first) % count
+        share = (examples.counts - offset + count - 1) // count
+        dealt.append(np.where(divisible, share, examples.counts * (offset == 0)))
     return dealt
 
 
@@ -202,7 +203,7 @@ def _shuffled_groups(examples: Examples, groups: Indices) -> Indices:
     """(n,) the groups renumbered by their rarest class, and then in a seeded shuffle."""
     groups, places = dense_ranks(groups), shuffled_places(examples.rows)
     rarest, first = np.full((2, groups.max() + 1), len(examples))
-    np.minimum.at(rarest, groups, _class_turns(examples, places)[examples.labels])
+    np.minimum.at(rarest, groups, _class_ranks(examples, places)[examples.labels])
     np.minimum.at(first, groups, places)
     # The least place would put the large groups first, so it only seeds the shuffle.
     contents = np.bincount(groups, places * examples.counts)
@@ -211,7 +212,7 @@ def _shuffled_groups(examples: Examples, groups: Indices) -> Indices:
     return dense_ranks(rarest * len(first) + shuffle)[groups]
 
 
-def _class_turns(examples: Examples, places: Indices) -> Indices:
+def _class_ranks(examples: Examples, places: Indices) -> Indices:
     """(k,) ranks, rare classes first. They go by the rows that a class holds, never by its name."""
     distinct, classes = places.max() + 1, len(examples.classes)
     pairs, cells = np.unique(examples.labels * distinct + places, return_inverse=True)

@@ -1,9 +1,8 @@
 """Probabilities from out-of-fold decisions.
 
 Each pair's decision f becomes the log-odds a f + b (Platt, "Probabilistic outputs for support
-vector machines", 1999). With more than two classes the coupled probabilities are too flat, because
-every pair hedges, so one inverse temperature sharpens them. A pair whose w is zero gets its
-classes' base rates.
+vector machines", 1999). With more than two classes the coupled probabilities are underconfident,
+so one inverse temperature sharpens them. A pair whose w is zero gets its classes' base rates.
 """
 
 from collections.abc import Iterator, Sequence

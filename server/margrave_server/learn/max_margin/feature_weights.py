@@ -33,19 +33,20 @@ Singles = NDArray[np.float32]
 
 # Together they set the cost, which does not grow with the table: a third of a second.
 _BATCH, _STEPS = 384, 48
-# A small table gets fewer steps, since it cannot bear weights that are far apart.
+# A small table gets fewer steps, which stops its weights from moving far enough to overfit.
 _ROWS_PER_STEP = 8
 # The rows of a cell from which one batch of neighbours is drawn.
 _NEIGHBOURS = 1024
 # The largest step in a log weight, and the gradient, in nats for a batch, that halves a step.
 _RATE, _DAMPING = 0.35, 1.0
 # A Laplace prior, in nats for each unit of log weight: a column that gains less than this over the
-# whole table stays level with the rest. Without it, the weights fit the noise of a small table.
+# whole table keeps a weight of 1. Without it, the weights fit the noise of a small table.
 _PENALTY = 1.5
-# In log weight.
-_LEVEL = 0.1
+# A log weight that ends this near zero is noise from the steps, and is set to zero.
+_NEGLIGIBLE = 0.1
+# Past so many columns, a spec lists only the weights that are not 1, to stay small and readable.
 _MOST_LISTED = 1000
-# The steps can make up this factor many times over.
+# The least first weight of a drifting column. The steps can raise it again if it proves useful.
 _LEAST_START = 0.1
 # Below the least ridge, float32 cannot factor the matrix.
 _FIRST_RIDGE, _LEAST_RIDGE = 0.2, 1e-3
@@ -62,7 +63,7 @@ def learn_metric(name: KernelName, examples: Examples) -> Metric:
     """For the laplacian or the exponential kernel."""
     # The batches would see no more rows than these in any case.
     examples = at_most(examples, 2 * _BATCH * _STEPS)
-    scales = _steadiness(examples)
+    scales = _stationary_shares(examples)
     gamma = default_gamma(name, replace(examples, rows=scale_columns(examples.rows, scales)))
     start = Metric(Kernel(name, gamma), scales)
     return _descend(start, examples, np.zeros(len(examples), np.int64))
@@ -82,10 +83,10 @@ def _sources(examples: Examples) -> Indices:
     return np.arange(examples.rows.shape[1]) if examples.sources is None else examples.sources
 
 
-def _steadiness(examples: Examples) -> Floats:
+def _stationary_shares(examples: Examples) -> Floats:
     """(d,) first weights: the share of each input column's variance that is within blocks of time.
 
-    A column that drifts will have new values in later rows, so it must prove its worth.
+    A column that drifts will have new values in later rows, so it starts with a low weight.
     """
     rows, sources = examples.rows, _sources(examples)
     if (times := examples.timestamps if examples.order is None else examples.order) is None:
@@ -130,8 +131,7 @@ def _descend(start: Metric, examples: Examples, cells: Indices) -> Metric:
         energy += 0.05 * (gradient**2 - energy)
         size = np.sqrt(energy / (1 - 0.95 ** (done + 1))) + _DAMPING
         logs -= _RATE * min(1, 2 - 2 * done / steps) * momentum / (1 - 0.8 ** (done + 1)) / size
-    # The prior holds most columns level, and the steps only leave them near it.
-    logs[:-2] *= np.abs(logs[:-2]) > _LEVEL
+    logs[:-2] *= np.abs(logs[:-2]) > _NEGLIGIBLE
     weights, places = np.unique(start.scales * np.exp(logs[sources]), return_inverse=True)
     gamma = start.kernel.gamma * np.exp(logs[-2] / 2)
     return Metric(Kernel(name, rounded(gamma)), np.array([*map(rounded, weights)])[places])

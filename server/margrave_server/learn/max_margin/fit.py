@@ -28,6 +28,8 @@ from margrave_server.learn.planes import Planes
 from margrave_server.learn.scoring import best_threshold
 from margrave_server.learn.work import advise_if_slow, step
 
+# For progress reports: about the share of a fit that learning weights, or a sampled search, takes.
+_CHOOSING_SHARE = 0.3
 _FASTER = Notice(
     "an approximate fit is nearly linear in the rows", code="slow_fit", setting="approximate=True"
 )
@@ -39,10 +41,10 @@ def fit(spec: MaxMargin, examples: Examples) -> Fitted[MaxMarginClassifier]:
         examples = distinct(examples)
     weighted, class_weight = weigh_classes(spec, examples)
     spec = replace(spec, class_weight=class_weight, probability=spec.has_probabilities)
-    # The linear solvers are nearly linear as they are, and one cell is the exact model.
+    # The linear solvers already scale with the rows, and a single cell would be the exact model.
     in_cells = spec.approximate and settings.has_gamma(spec) and len(examples) > cellwise.CELL_ROWS
     scales = None if spec.feature_weights is None else examples.feature_weights
-    learning = 0.3 * (spec.feature_weights == "learn")
+    learning = _CHOOSING_SHARE if spec.feature_weights == "learn" else 0.0
     if learning:
         with step(learning, "learning feature weights"):
             name: KernelName = "laplacian" if spec.kernel == "laplacian" else "exponential"
@@ -104,7 +106,8 @@ def _train_in_cells(spec: MaxMargin, examples: Examples, scales: Floats | None) 
     (C, *_), (gamma, *_) = settings.candidates(spec, 1.0)
     kernel = Kernel(spec.kernel, gamma, spec.degree, spec.coef0)
     trials: tuple[Trial, ...] = ()
-    if searching := 0.3 * settings.is_searched(spec):
+    searching = _CHOOSING_SHARE if settings.is_searched(spec) else 0.0
+    if searching:
         with step(searching):
             sample = neighbourhoods(examples, scales)
             found = _train(replace(spec, probability=False), sample, scales)

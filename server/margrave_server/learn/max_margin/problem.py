@@ -76,6 +76,6 @@ class Problem:
         return KernelExpansion.of(self.kernel, self.examples, solutions)
 
     def _bounds(self, C: float) -> Floats:
-        """Rounding must not turn a soft margin hard, or take a row's say away."""
+        """Rounding must not turn a soft margin hard, or make a row's bound zero."""
         with np.errstate(over="ignore"):
             return (C * self.examples.weights).clip(1e-300, max(C, 1e300))

@@ -18,7 +18,7 @@ _LARGE = 20_000
 
 def distinct(examples: Examples) -> Examples:
     """Copies merged, in an order that follows the values, so that rough solves are repeatable."""
-    # On a large table that would be a second copy of it, and no one row moves a figure.
+    # Merging copies the table. A large one with few repeats gains too little to be worth that.
     if len(examples) > _LARGE and len(find_copies(examples.rows)[0]) > 0.9 * len(examples):
         return examples
     merged = merge_copies(examples)

@@ -148,7 +148,7 @@ class _Halving:
             with step(_TIME_SHARES[fold + 1], "searching"):
                 alive = self._try(alive, fold)
                 if fold == 0:
-                    alive = self._with_finer_settings(alive)
+                    alive = self._with_neighbours(alive)
             alive = self._survivors(alive, _FOLD_Z, _AFTER_FOLD[fold])
             if len(alive) <= 1:
                 break
@@ -177,8 +177,8 @@ class _Halving:
                 self._rounds_run[setting] += 1
         return [setting for setting in settings if setting not in self._unsolved]
 
-    def _with_finer_settings(self, alive: list[_Setting]) -> list[_Setting]:
-        """More rows can bear a larger C and gamma than the sample did, so climb from the leader."""
+    def _with_neighbours(self, alive: list[_Setting]) -> list[_Setting]:
+        """More rows favour a larger C and gamma than a sample does, so try the next ones up."""
         while alive:
             gamma, C = min(alive, key=self._rank)
             finer = {_Setting(gamma + 1, C), _Setting(gamma, C + 1)}

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import float64, int64
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
-from margrave_server.learn.arrays import Floats, Indices, Rows, require_array
+from margrave_server.learn.arrays import Floats, Indices, Rows, dense_if_small, require_array
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.max_margin.column_scales import scale_columns
 from margrave_server.learn.work import checkpoint
@@ -15,7 +15,8 @@ from margrave_server.learn.work import checkpoint
 _ROWS_PER_CELL = 96
 # A cut's direction comes from so few rows and steps that it differs from partition to partition.
 _DIRECTION_ROWS, _POWER_STEPS = 64, 2
-_BLOCK_CELLS = 2**20
+# Sparse rows are made dense 8 MB at a time. A sample of up to 64 MB is too, and is cut faster so.
+_BLOCK_CELLS, _DENSE_SAMPLE_CELLS = 2**20, 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Partition:
         """
         random = np.random.default_rng(seed)
         size = min(cells * _ROWS_PER_CELL, len(shuffled))
-        normals = [csr_array((0, rows.shape[1]))]
+        columns, values = [np.empty(0, np.int64)], [np.empty(0)]
         offsets: list[float] = []
         children: list[list[int]] = []
         leaves = iter(range(cells))
@@ -66,7 +67,8 @@ class Partition:
                 if len(middles):
                     wanted = np.quantile(heights, parts // 2 / parts)
                     offset, number = middles[np.abs(middles - wanted).argmin()], len(offsets)
-                    normals.append(csr_array(normal[None]))
+                    columns.append(np.flatnonzero(normal))
+                    values.append(normal[columns[-1]])
                     offsets.append(offset)
                     children.append([])
                     above = heights > offset
@@ -78,9 +80,11 @@ class Partition:
                     return number
             return -1 - next(leaves)
 
-        cut(scale_columns(rows[random.choice(shuffled, size, replace=False)], scales), cells)
-        stacked = vstack(normals, format="csr")
-        return cls(stacked, np.array(offsets, float), np.array(children, np.int64).reshape(-1, 2))
+        chosen = scale_columns(rows[random.choice(shuffled, size, replace=False)], scales)
+        cut(dense_if_small(chosen, _DENSE_SAMPLE_CELLS), cells)
+        entries = np.concatenate(values), np.concatenate(columns), np.cumsum([*map(len, columns)])
+        normals = csr_array(entries, (len(offsets), rows.shape[1]))
+        return cls(normals, np.array(offsets, float), np.array(children, np.int64).reshape(-1, 2))
 
     def members(self, rows: Rows, scales: Floats | None = None) -> dict[int, Indices]:
         """For each cell in turn that has any rows, their positions. Unscaled rows need `scales`."""
@@ -89,7 +93,7 @@ class Partition:
         normals = normals if scales is None else csr_array(scale_columns(normals, scales))
         columns, starts = normals.indices.astype(np.int64), normals.indptr.astype(np.int64)
         size = _BLOCK_CELLS // max(width, 1) + 1
-        for start in range(0, count * bool(len(self.offsets)), size):
+        for start in range(0, count, size) if len(self.offsets) else ():
             block = rows if count <= size else rows[start : start + size]
             dense = block.toarray() if isinstance(block, csr_array) else block
             out = cells[start : start + size]

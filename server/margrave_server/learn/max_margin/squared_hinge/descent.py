@@ -27,7 +27,7 @@ _LEAST_TASK, _LARGEST_TASK = 2**23, 2**30
 class CoordinateDescent:
     """One machine for each row of `weights` (fits, n) and of `signs` (classes, n), fit by fit.
 
-    A row of weight zero is held out: it has no say, but its decision is kept up to date.
+    A row of weight zero is held out: it has no effect, but its decision is kept up to date.
 
     Attributes:
         coefficients: (machines, n) β.
