@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
@@ -18,6 +19,7 @@ from margrave_server.settings import ServerSettings
 # Longer than load balancers keep an idle connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 650
 _MOST_HEADER_BYTES = 2**16
+_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 
 
 @asynccontextmanager
@@ -35,7 +37,7 @@ async def serve_http(
         raise cannot_listen(join_address(host, port), "--http-port") from None
     config = uvicorn.Config(
         Application(backend),
-        http=_BoundedHeaders,
+        http=_Connection,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -69,23 +71,34 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-class _BoundedHeaders(HttpToolsProtocol):
-    """httptools would collect headers without limit, before any token has been checked."""
+class _Connection(HttpToolsProtocol):
+    """Mends two habits of httptools.
 
-    _header_bytes = 0
+    It collects headers without limit, before any token has been checked. And it drops the body of
+    a request that offers to upgrade to HTTP/2, as those of Java's client do by default.
+    """
+
+    _header_bytes, _in_body = 0, False
 
     def data_received(self, data: bytes) -> None:
+        if not self._in_body:
+            head, *rest = data.partition(b"\r\n\r\n")
+            data = b"".join([_UPGRADE.sub(b"", head), *rest])
         self._header_bytes += len(data)
         super().data_received(data)
         if self._header_bytes > _MOST_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The headers are longer than {_MOST_HEADER_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._in_body = True
+        super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._header_bytes = 0
+        self._header_bytes, self._in_body = 0, False
         super().on_message_complete()
 
 
