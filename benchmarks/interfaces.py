@@ -2,7 +2,9 @@
 
 Times are the best of a few runs, in milliseconds, against one running server. Each includes
 encoding the request from the same table, and the command line's include starting Python and
-reading a file. ONNX Runtime and default CatBoost run in-process.
+reading a file. HTTP is the exception: its bodies are made beforehand, and "json.dumps" is the time
+that a Python caller takes to make the one for /v1.
+ONNX Runtime and default CatBoost run in-process.
 
 `--quick` takes about a minute. Without it, every table and every other kind of model is timed too.
 """
@@ -42,7 +44,7 @@ from tests.servers import Server, environment, running_server
 SHAPES = ["categories", "dense", "10 classes", "sparse"]
 INTERFACES = [
     *("SDK", "asyncio", "estimator", "gRPC stub", "gRPC inference", "HTTP /v1", "HTTP /v2"),
-    *("ONNX Runtime", "command", "CatBoost"),
+    *("json.dumps", "ONNX Runtime", "command", "CatBoost"),
 ]
 SPECS = {
     "RBF": mg.MaxMargin(),
@@ -121,8 +123,9 @@ class Interfaces:
         self.http.close()
         return work | {
             "gRPC inference": partial(self._infer, X),
-            "HTTP /v1": partial(self._post_rows, X),
-            "HTTP /v2": partial(self._post_tensors, X),
+            "HTTP /v1": partial(self._post, "/v1/models/m:predict", _json_rows(X)),
+            "HTTP /v2": partial(self._post, "/v2/models/m/infer", _json_tensors(X)),
+            "json.dumps": partial(_json_rows, X),
             "ONNX Runtime": partial(_run_onnx, onnxruntime.InferenceSession(self.onnx), X),
         }
 
@@ -164,20 +167,8 @@ class Interfaces:
         ]
         return self.inference.infer("m", inputs, outputs=[triton.InferRequestedOutput("label")])
 
-    def _post_rows(self, X: Any) -> object:
-        rows = X.tolist() if isinstance(X, np.ndarray) else X.to_numpy().tolist()
-        return self._post("/v1/models/m:predict", rows=rows)
-
-    def _post_tensors(self, X: Any) -> object:
-        inputs = [
-            {"name": name, "shape": cells.shape, "datatype": _datatype(cells)}
-            | {"data": cells.ravel().tolist()}
-            for name, cells in _tensors(X).items()
-        ]
-        return self._post("/v2/models/m/infer", inputs=inputs, outputs=[{"name": "label"}])
-
-    def _post(self, path: str, **fields: object) -> object:
-        self.http.request("POST", path, json.dumps(fields).encode())
+    def _post(self, path: str, body: bytes) -> object:
+        self.http.request("POST", path, body)
         reply = self.http.getresponse()
         if reply.status != 200:
             raise RuntimeError(reply.read())
@@ -205,6 +196,19 @@ def _request(message: Any, X: Any) -> Any:
 
 def _tensors(X: Any) -> dict[str, Any]:
     return {"X": X} if isinstance(X, np.ndarray) else {name: X[name].to_numpy() for name in X}
+
+
+def _json_rows(X: Any) -> bytes:
+    return json.dumps({"rows": np.asarray(X).tolist()}).encode()
+
+
+def _json_tensors(X: Any) -> bytes:
+    inputs = [
+        {"name": name, "shape": cells.shape, "datatype": _datatype(cells)}
+        | {"data": cells.ravel().tolist()}
+        for name, cells in _tensors(X).items()
+    ]
+    return json.dumps({"inputs": inputs, "outputs": [{"name": "label"}]}).encode()
 
 
 def _datatype(cells: Any) -> str:

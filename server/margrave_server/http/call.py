@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
@@ -93,7 +94,7 @@ class HttpCall(Call):
 
     async def parse(self, text: bytes, schema: TypeAdapter[T]) -> T:
         if len(text) > SMALL_MESSAGE_BYTES:
-            values = await decode(len(text), lambda: sum(map(text.count, b",[{")))
+            values = await decode(len(text), _count_values, text)
             if values > MOST_JSON_VALUES:
                 raise LimitExceeded(
                     f"the body has over {MOST_JSON_VALUES:,} JSON values; send smaller batches"
@@ -121,6 +122,12 @@ class HttpCall(Call):
                 answering.cancel()
 
         self.held.callback(asyncio.create_task(watch(asyncio.current_task())).cancel)
+
+
+def _count_values(text: bytes) -> int:
+    """An upper bound, since each value but the outermost follows one of these characters."""
+    characters = np.frombuffer(text, np.uint8)
+    return sum(np.count_nonzero(characters == each) for each in b",[{")
 
 
 def _parse(text: bytes, schema: TypeAdapter[T]) -> T:

@@ -1,7 +1,11 @@
-"""Rows as a person types them in JSON: objects of named values, or lists of values."""
+"""Rows as a person types them in JSON: objects of named values, or lists of values.
 
+A batch has many cells, so each pass over them is a loop in C, such as `map` or `np.fromiter`.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, count
 from types import NoneType
 from typing import Any, AnyStr
 
@@ -14,16 +18,17 @@ from margrave_server.learn.work import checkpoint
 from margrave_server.service.limits import Limits
 
 _NUMBER_TYPES = {float, int}
-_CELL_TYPES = {*_NUMBER_TYPES, bool, str, NoneType}
 # A name that one row has takes a cell in every row, so n rows could ask for n² cells.
 _FREE_CELLS = 2**16
 _CELLS_PER_VALUE = 32
+# From here on a float64 cannot hold every integer, and two codes could become one.
+_INEXACT = 2**53
 
 
 def table_of_rows(
     rows: Sequence[Any], names: tuple[str, ...] | None, limits: Limits, first_row: int = 0
 ) -> Table:
-    """`rows` is at least one JSON value. Every number is read as a float64."""
+    """`rows` is at least one JSON value."""
     limits.check("rows", len(rows))
     form = type(rows[0])
     if form not in (dict, list) or len(set(map(type, rows))) > 1:
@@ -37,40 +42,43 @@ def table_of_rows(
         if names:
             raise Malformed("rows that are objects carry their own names; leave 'names' out")
         names = _names(rows, limits)
-        rows = [list(map(row.get, names)) for row in rows]
-    limits.check("columns", width := len(rows[0]))
-    if len(set(map(len, rows))) > 1:
-        at = _first(len(row) != width for row in rows)
-        raise Malformed(
-            f"it has {len(rows[at])} values but the first has {width}", rows=[first_row + at]
-        )
-    checkpoint()
-    types = set(map(type, chain.from_iterable(rows)))
-    if not types <= _CELL_TYPES:
-        at = _first(type(cell) not in _CELL_TYPES for cell in chain.from_iterable(rows))
+        width, cells = len(names), list(chain.from_iterable(map(row.get, names) for row in rows))
+    else:
+        limits.check("columns", width := len(rows[0]))
+        if len(set(map(len, rows))) > 1:
+            at = _first(len(row) != width for row in rows)
+            raise Malformed(
+                f"it has {len(rows[at])} values but the first has {width}", rows=[first_row + at]
+            )
+        cells = list(chain.from_iterable(rows))
+    if _NUMBER_TYPES.issuperset(map(type, cells)):
+        matrix = number_array(cells).reshape(len(rows), width)
+        if not (abs(matrix) >= _INEXACT).any():
+            return Table(matrix, names, first_row)
+    try:
+        return Table(tuple(_column(cells[at::width]) for at in range(width)), names, first_row)
+    except TypeError:
+        at = _first(isinstance(cell, list | dict) for cell in cells)
         raise Malformed(
             "it holds a list or an object; a cell is a number, text, true, false or null",
             rows=[first_row + at // width],
             column=names[at % width] if names and len(names) == width else None,
-        )
-    if types <= _NUMBER_TYPES:
-        return Table(number_array(rows), names, first_row)
-    return Table(tuple(map(_column, zip(*rows, strict=True))), names, first_row)
+        ) from None
 
 
 def number_array(values: Sequence[Any], dtype: str = "f8") -> NDArray[Any]:
     """None becomes NaN."""
     try:
-        return np.array(values, dtype)
+        return np.fromiter(values, dtype, len(values))
     except OverflowError:
         raise NotFinite("a whole number is too large for its type") from None
 
 
 def factorise(cells: Sequence[AnyStr | None]) -> tuple[NDArray[np.int32], tuple[AnyStr, ...]]:
     """Each cell's position among the distinct texts, and those. None is a missing value."""
-    texts = tuple(text for text in dict.fromkeys(cells) if text is not None)
-    positions = {None: -1} | {text: position for position, text in enumerate(texts)}
-    return np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)), texts
+    positions: dict[Any, int] = defaultdict(count().__next__, {None: -1})
+    codes = np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells))
+    return codes, tuple(positions)[1:]
 
 
 def _first(faults: Iterable[bool]) -> int:
@@ -90,12 +98,19 @@ def _names(rows: Sequence[dict[str, Any]], limits: Limits) -> tuple[str, ...]:
 
 
 def _column(cells: Sequence[Any]) -> Column:
+    """Raises TypeError for a cell that is a list or an object."""
     checkpoint()
-    types = set(map(type, cells))
+    types = set(map(type, cells)) - {NoneType}
+    if types & {list, dict}:
+        raise TypeError
     if str in types:
-        return TextColumn(*factorise(list(map(_as_text, cells))))
-    missing = np.array([cell is None for cell in cells]) if NoneType in types else None
-    return NumberColumn(number_array(cells, "?" if types - {NoneType} == {bool} else "f8"), missing)
+        return TextColumn(*factorise(cells if types == {str} else list(map(_as_text, cells))))
+    values = number_array(cells)
+    if types == {bool}:
+        return NumberColumn(values == 1, np.isnan(values))
+    if types == {int} and _INEXACT <= np.nanmax(abs(values)) < 2**63:
+        return NumberColumn(number_array([cell or 0 for cell in cells], "i8"), np.isnan(values))
+    return NumberColumn(values)
 
 
 def _as_text(cell: str | float | bool | None) -> str | None:

@@ -6,6 +6,7 @@ import pytest
 from jsonschema import validate
 from openapi_spec_validator import validate as validate_openapi
 
+import margrave as mg
 from margrave_server.http.call import MOST_JSON_VALUES
 from tests.load import eventually
 
@@ -39,6 +40,24 @@ def test_rows_can_be_lists_with_or_without_names_or_none_at_all(http):
     named = {"names": ["sound", "kilos"], "rows": [["bark", 25]]}
     assert http(PETS, named).json["labels"] == ["canine"]
     assert http(PETS, {"rows": []}).json["labels"] == []
+
+
+def test_long_whole_numbers_stay_distinct_categories(http, sdk):
+    codes = [2**60, 2**60 + 1]
+    sdk.fit("serials", {"code": codes * 9}, ["a", "b"] * 9, mg.MaxMargin(), categorical=["code"])
+    for rows in ([[code] for code in codes], [{"code": code} for code in [*codes, None]]):
+        reply = http("/v1/models/serials:predict", {"rows": rows}).json
+        assert (reply["labels"][:2], reply.get("unseen_categories")) == (["a", "b"], None)
+    sdk.delete_model("serials", 1)
+
+
+def test_an_offer_of_http_2_is_passed_over_and_loses_no_body(http):
+    """Java's client and `curl --http2` make it with each request."""
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    with closing(http.connect()) as connection:
+        for _ in range(2):
+            connection.request("POST", LINE, b'{"rows": [[5, 0]]}', offer)
+            assert json.load(connection.getresponse()) == {"version": 1, "labels": [7]}
 
 
 def test_a_body_may_be_chunked_and_start_with_a_byte_order_mark(http):

@@ -69,7 +69,7 @@ def test_typed_objects_have_gaps_for_nulls_and_absent_names():
     assert table.names == ("code", "on", "z")
     assert cells_of(code) == ["x", "7", "false"]
     assert (on.values[0], on.gaps.tolist()) == (True, [False, True, True])
-    assert z.values[~z.gaps].tolist() == [1.5, 2]
+    np.testing.assert_array_equal(z.values, [1.5, np.nan, 2])
 
 
 def test_typed_lists_of_numbers_are_a_matrix():
