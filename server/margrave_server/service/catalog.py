@@ -34,11 +34,8 @@ class Catalog:
         self.store = store
         self.histories = Histories(store, refresh_seconds)
         self.cache = ModelCache(cache_bytes)
+        self._can_write = False
         self._tidying = asyncio.create_task(self._keep_tidy())
-
-    @property
-    def store_reachable(self) -> bool:
-        return self.histories.store_reachable
 
     async def check_store(self) -> None:
         """One round trip, which raises an error that names the cause if the store fails."""
@@ -49,6 +46,7 @@ class Catalog:
         self._tidying.cancel()
         self.histories.close()
         self.cache.close()
+        self.store.finish_copies()
 
     def cached(self, reference: str, min_revision: int = 0) -> Served | None:
         """The model, if it can be had without waiting. Otherwise `resolve` finds it or says why."""
@@ -77,7 +75,9 @@ class Catalog:
             return await self.describe(f"{name}@{entry.version}"), history.revision
         if history.newer:
             raise history.doubt()
-        await asyncio.to_thread(self.store.objects.prepare_to_write)
+        if not self._can_write:
+            await asyncio.to_thread(self.store.objects.prepare_to_write)
+            self._can_write = True
         return None
 
     async def add(

@@ -23,11 +23,11 @@ _LABEL_TYPES = {bool: "truth values", int: "integers", float: "real numbers", st
 def summarise(info: ModelInfo) -> dict[str, Any]:
     """What the log keeps of a version, so that a listing reads no model file."""
     held_out, spec = info.cross_validation, SPEC.dump(info.spec)
-    if len(to_text(spec)) > _LONGEST_SPEC and "feature_weights" in spec:
-        spec["feature_weights"] = None
+    if len(text := to_text(spec)) > _LONGEST_SPEC and "feature_weights" in spec:
+        text = to_text(spec | {"feature_weights": None})
     return {
         "rows": info.rows,
-        "spec": text if len(text := to_text(spec)) <= _LONGEST_SPEC else "",
+        "spec": text if len(text) <= _LONGEST_SPEC else "",
         "accuracy": held_out and held_out.accuracy,
         "auc": held_out and held_out.auc,
         "source": info.source[:_LONGEST_TEXT],

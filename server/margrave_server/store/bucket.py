@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from obstore.exceptions import AlreadyExistsError, BaseError
-from obstore.store import from_url
+from obstore.store import AzureStore, GCSStore, S3Store, from_url
 
 from margrave.errors import InvalidInput, MargraveError, StoreMisconfigured, Unavailable
 from margrave_server.store.objects import Listed, no_room
@@ -47,6 +47,9 @@ class Bucket:
             )
         except (BaseError, ValueError) as error:
             raise InvalidInput(f"the store cannot be opened: {_first_line(error)}") from None
+        # obstore also opens memory://, which would lose every model at the exit.
+        if not isinstance(self._store, S3Store | GCSStore | AzureStore):
+            raise InvalidInput("the store must be a folder, or a URL of s3://, gs:// or az://")
 
     def prepare_to_write(self) -> None:
         # Some stores accept the condition and ignore it. The same key cannot be made twice.

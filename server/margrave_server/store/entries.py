@@ -6,7 +6,7 @@ entry means, it must use a new action or a higher "format".
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -73,7 +73,7 @@ _CHANGE: TypeAdapter[Change] = TypeAdapter(Annotated[Change, Field(discriminator
 
 
 def encode(change: Change) -> bytes:
-    keys = {"format": _FORMAT, **asdict(change)}
+    keys = {"format": _FORMAT, **vars(change)}
     return json.dumps(keys | {"checksum": _checksum(keys)}, separators=(",", ":")).encode()
 
 

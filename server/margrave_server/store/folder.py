@@ -3,12 +3,11 @@
 import errno
 import logging
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import IO
 
 from margrave.errors import InvalidInput, StoreMisconfigured, Unavailable
 from margrave_server.store.objects import Listed, no_room
@@ -53,8 +52,8 @@ class Folder:
             if not (self._root / _RESERVE).exists():
                 # Random, so that a file system that compresses still sets the space aside.
                 self._link(_RESERVE, os.urandom(_RESERVE_BYTES))
-            with self._new_path(key) as path, path.open("xb") as file:
-                _write_through(file, data)
+            with self._new_path(key) as path:
+                _write_through(path, data)
 
     def read(self, key: str) -> bytes | None:
         with self._errors(), self._unless_absent():
@@ -82,13 +81,12 @@ class Folder:
 
     def _link(self, key: str, data: bytes) -> bool:
         """The bytes reach the disk before the name appears."""
-        with (
-            self._new_path(key) as path,
-            tempfile.NamedTemporaryFile(dir=self._root, prefix=STAGED_PREFIX) as staged,
-        ):
+        staged = self._root / f"{STAGED_PREFIX}{uuid.uuid4().hex}"
+        with self._new_path(key) as path, ExitStack() as cleanup:
+            cleanup.callback(staged.unlink, missing_ok=True)
             _write_through(staged, data)
             try:
-                os.link(staged.name, path)
+                os.link(staged, path)
             except FileExistsError:
                 return False
             except OSError as error:
@@ -103,14 +101,14 @@ class Folder:
     @contextmanager
     def _new_path(self, key: str) -> Iterator[Path]:
         """Where to make a file. Its name is on the disk once the block is over."""
-        # The root is not made again: if it has gone, its volume may have gone too.
-        folders = [self._root / folder for folder in reversed(Path(key).parents[:-1])]
-        for folder in folders:
-            folder.mkdir(0o700, exist_ok=True)
-        yield self._root / key
-        _flush((self._root / key).parent)
-        for folder in (self._root, *folders):
-            _flush_name(folder, folder.stat().st_ino)
+        path = self._root / key
+        if not (folder := path.parent).is_dir():
+            # The root is not made again: if it has gone, its volume may have gone too.
+            self._root.stat()
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        yield path
+        _flush(folder)
+        _flush_parents(folder, key.count("/") + 1, folder.stat().st_ino)
 
     @contextmanager
     def _unless_absent(self) -> Iterator[None]:
@@ -137,16 +135,18 @@ class Folder:
             raise kind(f"the store's folder cannot be used: {error.strerror}") from None
 
 
-def _write_through(file: IO[bytes], data: bytes | memoryview) -> None:
-    file.write(data)
-    file.flush()
-    os.fsync(file.fileno())
+def _write_through(path: Path, data: bytes | memoryview) -> None:
+    with path.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @lru_cache(4096)
-def _flush_name(folder: Path, inode: int) -> None:
-    """A folder's own name needs flushing only once, and each flush waits for the disk."""
-    _flush(folder.parent)
+def _flush_parents(folder: Path, count: int, inode: int) -> None:
+    """The names that lead to a folder need flushing only once, and a flush waits for the disk."""
+    for parent in folder.parents[:count]:
+        _flush(parent)
 
 
 def _flush(folder: Path) -> None:

@@ -16,7 +16,6 @@ class History:
     Attributes:
         generation: How often this server has had to read the log again from its start.
         tag: The store's tag for the last entry, to notice if that is replaced.
-        uncopied: The numbers of the entries that have no second copy.
         trails: The versions that each alias has named, in order, with None where it was removed.
             A rollback takes the last one off.
         doubted: The aliases that an entry which cannot be read may have moved.
@@ -28,7 +27,6 @@ class History:
     name: str
     generation: int = 0
     tag: str = ""
-    uncopied: frozenset[int] = frozenset()
     entries: list[Entry] = field(default_factory=list)
     last_version: int = 0
     versions: dict[int, Stored] = field(default_factory=dict)

@@ -7,7 +7,7 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -30,6 +30,8 @@ _REQUESTS_AT_ONCE = 16
 _LONGEST_HOLE = 1000
 # How often a change may find its entry's key taken by something that the log does not show.
 _MOST_STALLS = 20
+# A store that has gone away delays the server's exit by this long.
+_FINISH_SECONDS = 5
 _log = logging.getLogger(__name__)
 
 
@@ -38,6 +40,10 @@ class Log:
 
     def __init__(self, objects: Objects) -> None:
         self.objects = objects
+        self._copier = ThreadPoolExecutor(1, thread_name_prefix="log-copy")
+
+    def finish_copies(self) -> None:
+        wait([self._copier.submit(lambda: None)], _FINISH_SECONDS)
 
     def refresh(self, known: History) -> History:
         name = known.name
@@ -57,8 +63,7 @@ class Log:
             _log.error("the log entry %s is missing or damaged", _key(name, number))
         if history.newer != known.newer:
             _log.warning("the log entry %s is from a newer release", _key(name, history.newer))
-        uncopied = {number for number in numbers if "copy" not in listing.get(number, ())}
-        return replace(history, tag=tag, uncopied=known.uncopied | uncopied)
+        return replace(history, tag=tag)
 
     def append(self, known: History, request_id: str, make: Callable[[History], Change]) -> History:
         """Add what `make` gives for the latest history, unless this request has added an entry."""
@@ -69,25 +74,25 @@ class Log:
             change, number = make(history), history.revision + 1
             self.objects.prepare_to_write()
             if self.objects.create(_key(history.name, number), encode(change)):
-                history = history.after([change])
-                history.uncopied |= {number}
-                break
+                # The change is durable. Its copy guards against later damage, so it can follow.
+                self._copier.submit(self._copy, history.name, number, change)
+                return history.after([change])
             lost, history = history, self.refresh(history)
             if (stalls := stalls + (history.revision == lost.revision)) == _MOST_STALLS:
                 raise Unavailable(f"entry {number} of the store's log cannot be made or listed")
-        return self.make_copies(history)
-
-    def make_copies(self, history: History) -> History:
-        """Give each entry its second copy. One that fails is tried again with the next change."""
-
-        def make_copy(number: int) -> None:
-            if isinstance(entry := history.entries[number - 1], Change):
-                self.objects.create(_key(history.name, number, "copy"), encode(entry))
-
-        with suppress(MargraveError):
-            _in_parallel(make_copy, sorted(history.uncopied))
-            return replace(history, uncopied=frozenset())
         return history
+
+    def add_missing_copies(self, history: History) -> None:
+        """Format 1 made none, and a crash or a failure of the store can leave one out."""
+        listing = self._list(history.name, 0)
+        for number, entry in enumerate(history.entries, 1):
+            if isinstance(entry, Change) and listing.get(number, {}).keys() == {"json"}:
+                self._copy(history.name, number, entry)
+
+    def _copy(self, name: str, number: int, change: Change) -> None:
+        # The store logs its own failures.
+        with suppress(MargraveError):
+            self.objects.create(_key(name, number, "copy"), encode(change))
 
     def _list(self, name: str, first: int) -> _Listing:
         listing: _Listing = {}

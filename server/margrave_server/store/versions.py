@@ -1,9 +1,11 @@
 """The store: for each name, a log of changes beside immutable model files.
 
 <name>/files/<id>.margrave    one version, written before the entry that names it
+<name>/files/<id>.orphan      made when that file was first found without such an entry
 """
 
 import logging
+import re
 import time
 import uuid
 from collections.abc import Callable
@@ -21,12 +23,10 @@ from margrave_server.store.names import check_alias, check_name, folder_of, is_n
 # Raises if an alias may not go to this version, from the one that it names now, if any.
 MoveCheck: TypeAlias = Callable[[Stored | None, Stored], None]
 
-_SUFFIX = ".margrave"
-# A file that no entry names after this long is an orphan. A writer gives up after half of it,
-# which leaves hours for slow links and for clocks that disagree.
-_ORPHAN_SECONDS = 6 * 3600
-# A name with files and no log at all may have lost the log, so its operator gets time to notice.
-_ORPHAN_SECONDS_WITHOUT_LOG = 7 * 24 * 3600
+# Until it is this old, a file that no entry names may be that of a fit which is being stored.
+_WRITING_SECONDS = 3600
+# An orphan may be a version whose entry was lost, so its operator gets time to notice.
+_ORPHAN_SECONDS = 7 * 24 * 3600
 _log = logging.getLogger(__name__)
 
 
@@ -34,7 +34,8 @@ class Store(Log):
     """A change returns the history that it made."""
 
     def __init__(self, location: str) -> None:
-        if "://" in (location := location.removeprefix("file://")):
+        # One slash is enough, so that a mistyped URL is refused and does not become a folder.
+        if re.match(r"\w\w+:/", location := location.removeprefix("file://")):
             from margrave_server.store.bucket import Bucket
 
             super().__init__(Bucket(location))
@@ -61,11 +62,11 @@ class Store(Log):
         """
         check_name(known.name)
         self.objects.prepare_to_write()
-        request_id, file, began = request_id or _new_id(), _new_id(), time.time()
+        request_id, file = request_id or _new_id(), _new_id()
 
         def entry(history: History) -> Stored:
-            if abandoned() or time.time() - began > _ORPHAN_SECONDS / 2:
-                raise Cancelled("the caller has gone, or the store took hours to write the model")
+            if abandoned():
+                raise Cancelled("the caller has gone")
             return Stored(
                 request_id=request_id,
                 created=_now(),
@@ -154,28 +155,34 @@ class Store(Log):
         return history, stored
 
     def tidy(self, known: History) -> None:
-        """Remove a name's orphan files, which hold training rows, and finish its log's copies."""
+        """Finish a name's copies, and remove the files, which hold rows, that no version needs."""
         name = known.name
-        files = self.objects.listing(f"{folder_of(name)}/files")
-        history = self.make_copies(self.refresh(known))
+        listed = self.objects.listing(f"{folder_of(name)}/files")
+        self.add_missing_copies(history := self.refresh(known))
         if history.damaged or history.newer:
             return
-        live = {stored.file + _SUFFIX for stored in history.versions.values()}
-        logged = {each.file + _SUFFIX for each in history.entries if isinstance(each, Stored)}
-        grace = _ORPHAN_SECONDS if history.entries else _ORPHAN_SECONDS_WITHOUT_LOG
-        for file in files:
-            is_due = file.name in logged or time.time() - file.modified > grace
-            if is_due and file.name.endswith(_SUFFIX) and file.name not in live:
-                _log.info("removing the orphan file %s of %s", file.name, name)
-                self._discard(f"{folder_of(name)}/files/{file.name}")
+        logged = {each.file for each in history.entries if isinstance(each, Stored)}
+        deleted = logged - {stored.file for stored in history.versions.values()}
+        for item in sorted(listed):
+            file, _, suffix = item.name.partition(".")
+            key, age = _file_key(name, file, suffix), time.time() - item.modified
+            if suffix == "orphan" and (file in logged or age > _ORPHAN_SECONDS):
+                # The wait runs from the marker, since a file can be old when it loses its entry.
+                if file not in logged:
+                    _log.warning("removing the orphan file %s", _file_key(name, file))
+                    self.objects.delete(_file_key(name, file))
+                self._discard(key)
+            elif suffix == "margrave" and file in deleted:
+                self._discard(key)
+            elif suffix == "margrave" and file not in logged and age > _WRITING_SECONDS:
+                _log.warning("no log entry names %s; it is removed after a week as an orphan", key)
+                self.objects.create(_file_key(name, file, "orphan"), b"")
 
     def remove_staged(self) -> None:
         """Remove the entries that a crash left half made."""
         for item in self.objects.listing(""):
-            if (
-                item.name.startswith(STAGED_PREFIX)
-                and time.time() - item.modified > _ORPHAN_SECONDS
-            ):
+            is_old = time.time() - item.modified > _WRITING_SECONDS
+            if is_old and item.name.startswith(STAGED_PREFIX):
                 self._discard(item.name)
 
     def _discard(self, key: str) -> None:
@@ -192,5 +199,5 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
-def _file_key(name: str, file: str) -> str:
-    return f"{folder_of(name)}/files/{file}{_SUFFIX}"
+def _file_key(name: str, file: str, suffix: str = "margrave") -> str:
+    return f"{folder_of(name)}/files/{file}.{suffix}"

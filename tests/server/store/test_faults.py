@@ -13,6 +13,7 @@ import pytest
 
 from margrave.errors import (
     DamagedModel,
+    InvalidInput,
     NewerFormat,
     NotFound,
     StoreFull,
@@ -35,6 +36,7 @@ def store(tmp_path):
     for data in (b"1", b"2", b"3"):
         add(store, data)
     set_alias(store, M, "prod", 1), set_alias(store, M, "prod", 2)
+    store.finish_copies()
     return store
 
 
@@ -137,7 +139,7 @@ def test_a_restored_store_is_read_again_and_gets_no_hole(store, log, others):
     for path in log.glob("000000000[45].*"):
         path.unlink()
     for _ in range(others):
-        add(store)
+        add(store), store.finish_copies()
     history, stored = store.add(known, b"new", kind="parzen")
     assert (stored.version, history.aliases) == (4 + others, {})
     assert history.entries == store.refresh(M).entries
@@ -188,7 +190,7 @@ def test_a_full_disk_refuses_fits_but_lets_aliases_move_and_versions_go(
 
 
 def test_a_full_disk_without_a_reserve_can_be_freed(store, tmp_path, monkeypatch):
-    add(store, bytes(10_000))
+    add(store, bytes(10_000)), store.finish_copies()
     (tmp_path / "models/.reserve").unlink()
     fill_disk(tmp_path, monkeypatch)
     assert list(store.delete(M, 4, "")[0].versions) == [1, 2, 3]
@@ -201,21 +203,52 @@ def age(*paths, days=1):
         os.utime(path, (time.time() - days * 86400,) * 2)
 
 
-def test_orphans_go_once_no_writer_can_still_name_them(store, tmp_path):
+def test_a_deleted_versions_file_goes_at_once_and_an_orphan_a_week_after_it_is_found(
+    store, tmp_path
+):
     root = tmp_path / "models"
-    (root / "lost/files").mkdir(parents=True)
     deleted = root / f"m/files/{store.delete(M, 3, '')[1].file}.margrave"
     live = list(root.glob("m/files/*"))
-    old = [root / "m/files/old.margrave", root / ".staged-old"]
-    ancient = root / "lost/files/ancient.margrave"
-    kept = [root / "m/files/notes.txt", root / "lost/files/old.margrave"]
+    orphan, staged = root / "m/files/old.margrave", root / ".staged-old"
+    stray = root / "m/files/notes.txt"
     young = [root / "m/files/young.margrave", root / ".staged-young"]
-    for path in (deleted, ancient, *old, *kept, *young):
+    for path in (deleted, orphan, staged, stray, *young):
         path.write_text("rows")
-    age(*live, *old, *kept)
-    age(ancient, days=8)
-    store.tidy(M), store.tidy(History("lost")), store.remove_staged()
-    assert {*root.glob("*/files/*"), *root.glob(".staged-*")} == {*live, *kept, *young}
+    age(*live, orphan, staged, stray, days=30)
+
+    def left():
+        store.finish_copies(), store.tidy(M), store.remove_staged()
+        return {*root.glob("*/files/*"), *root.glob(".staged-*")} - {*live, stray, *young}
+
+    marker = orphan.with_suffix(".orphan")
+    assert left() == left() == {orphan, marker}
+    age(marker, days=8)
+    assert left() == set()
+    assert all(path.exists() for path in (*live, stray, *young))
+
+
+@pytest.mark.parametrize("lost", ["*", "000000000[345].*"])
+def test_old_versions_outlive_a_log_that_is_lost_and_restored(store, log, lost):
+    files = set(log.parent.glob("files/*"))
+    age(*files, days=30)
+    saved = {path: path.read_bytes() for path in log.glob(lost)}
+    for path in saved:
+        path.unlink()
+    store.tidy(M)
+    for path, data in saved.items():
+        path.write_bytes(data)
+    age(*log.parent.glob("files/*"), days=30)
+    store.tidy(M)
+    assert set(log.parent.glob("files/*")) == files
+
+
+@pytest.mark.parametrize("url", ["memory://", "s3:/bucket/a"])
+def test_a_url_that_would_not_keep_models_is_refused(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in s3_environment(1).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InvalidInput, match="the store"):
+        Store(url)
 
 
 @pytest.fixture

@@ -144,6 +144,7 @@ def test_a_damaged_entry_never_brings_back_an_old_alias_or_number(tmp_path):
     store = Store(str(tmp_path))
     add(store), add(store)
     set_alias(store, M, "prod", 1), set_alias(store, M, "prod", 2)
+    store.finish_copies()
     for path in tmp_path.glob("models/m/log/0000000004.*"):
         path.write_text('{"action": "ali')
     history = store.refresh(M)
