@@ -19,6 +19,8 @@ from margrave.extras import require
 # A socket's whole path must fit in 104 bytes on macOS, and 108 on Linux.
 _LONGEST_TEMPORARY_FOLDER = 70
 _STOP_SECONDS = 10
+# The name, beside the socket, of a store that ends with its server.
+TEMPORARY_STORE = "temporary-store"
 
 _running: "weakref.WeakSet[EmbeddedServer]" = weakref.WeakSet()
 
@@ -26,14 +28,22 @@ _running: "weakref.WeakSet[EmbeddedServer]" = weakref.WeakSet()
 class EmbeddedServer:
     """Begins to start when it is made. `settings` are server flags: `max_rows=10`.
 
-    The child exits when its standard input closes, which happens however this process ends.
+    The child exits when its standard input closes, which happens however this process ends. With
+    `temporary`, it has a store of its own in place of `store`, and removes that as it exits.
     """
 
-    def __init__(self, store: str | os.PathLike[str] | None = None, **settings: object) -> None:
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | None = None,
+        temporary: bool = False,
+        /,
+        **settings: object,
+    ) -> None:
         require("server", "numba", "cvxopt", "obstore", "grpc_health")
         too_long = len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMPORARY_FOLDER
         folder = tempfile.mkdtemp(prefix="margrave-", dir="/tmp" if too_long else None)
         socket = Path(folder, "socket")
+        store = Path(folder, TEMPORARY_STORE) if temporary else store
         settings |= {"socket": socket, "store": os.fspath(store or default_store())}
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         self.address = f"unix:{socket}"

@@ -14,6 +14,8 @@ import psutil
 import pytest
 
 import margrave as mg
+from margrave.embedded import EmbeddedServer
+from margrave.embedded_client import client_of
 
 SCRIPT = """
 import os, sys, time
@@ -84,6 +86,20 @@ def test_the_server_outlives_ctrl_c_and_forks_but_not_its_parent(tmp_path):
             script.kill()
         # The second fork is still alive here.
         assert has_ended(server)
+        assert not folder.exists()
+
+
+def test_a_temporary_store_goes_with_its_server_whose_worker_has_the_callers_priority():
+    server = EmbeddedServer(None, True)
+    folder = Path(server.address.removeprefix("unix:")).parent
+    with client_of(server, None) as client:
+        client.fit("m", [[0], [1]], [0, 1], mg.Parzen(sigma=1.0))
+        assert any(folder.rglob("*.margrave"))
+        (worker,) = psutil.Process(server.process.pid).children()
+        assert worker.nice() == psutil.Process().nice()
+        # This is all that the server sees of a parent that is killed.
+        server.process.stdin.close()
+        server.process.wait(30)
         assert not folder.exists()
 
 

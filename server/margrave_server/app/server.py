@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -20,6 +21,7 @@ from functools import partial
 import grpc
 import uvloop
 
+from margrave.embedded import TEMPORARY_STORE
 from margrave.errors import InvalidInput, MargraveError, Unavailable
 from margrave_server.app.logs import Addresses, announce, reload_files, start_logging
 from margrave_server.app.probes import ThisProcess, serve_probes
@@ -143,6 +145,7 @@ async def _serve_embedded(settings: EmbeddedSettings) -> None:
             announce({"address": address, "metrics_address": None})
             await backend.lifecycle.stopping.wait()
     # gRPC removes the socket. Its folder was made for it, by a parent that may have been killed.
+    shutil.rmtree(settings.socket.with_name(TEMPORARY_STORE), ignore_errors=True)
     with suppress(OSError):
         settings.socket.parent.rmdir()
 
@@ -151,7 +154,7 @@ def _open_backend(
     settings: Settings, ledger: Ledger, tokens: Tokens, traces: Tracer | None
 ) -> Backend:
     dask_tls = settings.dask_ca, settings.dask_cert, settings.dask_key
-    warm = isinstance(settings, ServerSettings)
+    is_shared = isinstance(settings, ServerSettings)
     return Backend(
         store=settings.store,
         limits=settings.limits,
@@ -163,8 +166,8 @@ def _open_backend(
         tokens=tokens,
         traces=traces,
         ledger=ledger,
-        preload=import_every_job if warm else import_default_fit,
-        warm=warm,
+        preload=import_every_job if is_shared else import_default_fit,
+        is_shared=is_shared,
     )
 
 

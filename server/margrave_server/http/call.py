@@ -127,7 +127,7 @@ class HttpCall(Call):
 def _count_values(text: bytes) -> int:
     """An upper bound, since each value but the outermost follows one of these characters."""
     characters = np.frombuffer(text, np.uint8)
-    return sum(np.count_nonzero(characters == each) for each in b",[{")
+    return sum(int(np.count_nonzero(characters == each)) for each in b",[{")
 
 
 def _parse(text: bytes, schema: TypeAdapter[T]) -> T:

@@ -1,6 +1,7 @@
 """A call that uploads rows and waits for a job, whose progress it sends meanwhile."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,7 @@ from margrave_server.service.uploads import receiving
 Plan = Callable[[LabelledTable], Awaitable[object]]
 Encode = Callable[[Any], Message]
 
-_HEARTBEAT_SECONDS = 2.0
+_TICK_SECONDS, _HEARTBEAT_SECONDS = 0.05, 2.0
 
 
 async def answer_job(
@@ -35,23 +36,36 @@ async def answer_job(
 
 
 async def send_events(call: Rpc[Any], job: Awaitable[object], encode: Encode) -> None:
-    """The job's news and then its result. Progress is repeated, so that no call looks dead."""
-    # gRPC allows one write at a time.
-    latest, writing = Progress("starting"), asyncio.Lock()
+    """The job's news and then its result. Progress is repeated, so that no call looks dead.
 
-    async def tell(event: object) -> None:
-        nonlocal latest
-        if isinstance(event, Progress):
-            latest, reply = replace(event, warnings=()), encode(event)
-        else:
-            reply = await offload(encode, event)
+    A stage that has no fraction yet waits for a tick. So a small job sends only its result: each
+    message would add a tenth to its cost.
+    """
+    # gRPC allows one write at a time.
+    writing = asyncio.Lock()
+    latest = told = Progress("starting")
+    told_at = time.monotonic()
+
+    async def write(reply: Message) -> None:
+        nonlocal told, told_at
+        told, told_at = latest, time.monotonic()
         async with writing:
             await call.write(reply)
 
+    async def tell(event: object) -> None:
+        nonlocal latest
+        if not isinstance(event, Progress):
+            await write(await offload(encode, event))
+            return
+        latest = replace(event, warnings=())
+        if event.fraction or event.warnings:
+            await write(encode(event))
+
     async def keep_repeating() -> None:
         while True:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
-            await tell(latest)
+            await asyncio.sleep(_TICK_SECONDS)
+            if latest != told or time.monotonic() - told_at > _HEARTBEAT_SECONDS:
+                await write(encode(latest))
 
     call.tell, heartbeat = tell, asyncio.create_task(keep_repeating())
     try:

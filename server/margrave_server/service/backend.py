@@ -19,6 +19,9 @@ from margrave_server.workers.ledger import Ledger
 from margrave_server.workers.messages import Setup
 from margrave_server.workers.pool import Pool
 
+# Linux then gives a worker a tenth of a core that the serving process also wants.
+_NICENESS = 10
+
 
 class Tracer(Protocol):
     def start(self, service: str, method: str, headers: Mapping[str, str]) -> Any: ...
@@ -29,7 +32,11 @@ class Tracer(Protocol):
 
 
 class Backend:
-    """With `warm`, workers compile every loop as they start, and predictions wait for `warm_up`."""
+    """A server that `is_shared` puts predictions first, and an embedded one its only user's job.
+
+    So when shared, workers have a low priority and compile every loop as they start, and
+    predictions wait for `warm_up`.
+    """
 
     def __init__(
         self,
@@ -45,7 +52,7 @@ class Backend:
         traces: Tracer | None,
         ledger: Ledger,
         preload: Callable[[], None],
-        warm: bool,
+        is_shared: bool,
     ) -> None:
         work_bytes = memory_for_work(memory_bytes, cache_bytes, ledger.processes + workers)
         cache_bytes //= ledger.processes
@@ -56,7 +63,7 @@ class Backend:
         self.memory = Memory(work_bytes, ledger.reserved)
         self.catalog = Catalog(Store(store), cache_bytes, refresh_seconds)
         self.pool = Pool(
-            Setup(preload, warm, cluster, work_bytes // workers),
+            Setup(preload, is_shared, cluster, work_bytes // workers, _NICENESS * is_shared),
             ledger,
             size=workers,
             queue=limits.queue,
@@ -64,7 +71,7 @@ class Backend:
             memory_bytes=memory_bytes,
         )
         self.compiled = asyncio.Event()
-        if not warm:
+        if not is_shared:
             self.compiled.set()
         # By name, how many changes of the other processes this one has caught up with.
         self.changes_seen: dict[str, int] = {}
@@ -81,8 +88,9 @@ class Backend:
 
     def _add_gauges(self, cache_bytes: int) -> None:
         pool, catalog, memory, gauge = self.pool, self.catalog, self.memory, self.metrics.gauge
+        logs = catalog.histories
         gauge("ready", "1 while the server reports ready.", lambda: self.lifecycle.ready)
-        gauge("store_reachable", "1 if the store last answered.", lambda: catalog.store_reachable)
+        gauge("store_reachable", "1 if the store last answered.", lambda: logs.store_reachable)
         gauge("jobs_running", "Fits, scores and sweeps that have a worker.", lambda: pool.running)
         gauge("jobs_waiting", "Jobs that wait for a worker.", lambda: pool.waiting)
         gauge("jobs_waiting_limit", "The most jobs that may wait.", lambda: self.limits.queue)

@@ -4,7 +4,7 @@ import gc
 import sys
 from enum import Enum
 from functools import cache, cached_property
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 
 import numpy as np
 
@@ -26,7 +26,10 @@ class Footprint:
             # An array's size includes its cells only if it owns them.
             self.bytes += sys.getsizeof(item)
             if isinstance(item, np.ndarray):
-                pending.append(item.base)
+                pending.append(owner := item.base)
+                if not isinstance(owner, NoneType | np.ndarray | memoryview):
+                    # The owner of an array that a compiled loop made does not report its cells.
+                    self.bytes += max(item.nbytes - sys.getsizeof(owner), 0)
             elif isinstance(item, dict):
                 self._dicts.append(item)
                 # Another thread may be adding to it.

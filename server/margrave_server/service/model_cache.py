@@ -13,7 +13,8 @@ from margrave_server.service.model import Model
 from margrave_server.store.entries import Stored
 
 # A model builds the layouts that prediction reads when it first needs them, which can take 80
-# times its file. So for a minute after each use, it is checked for growth ten times a second.
+# times its file. So for a minute after each use, it is checked for growth ten times a second. Until
+# the first check it counts as its file, which keeps the measuring out of its first prediction.
 _CHECK_SECONDS, _CHECKS_AFTER_USE = 0.1, 600
 # Measuring holds the GIL, so a model of very many parts is checked less often.
 _MOST_BUSY = 0.2
@@ -32,7 +33,8 @@ class Served:
 class _Held:
     file: str
     served: Served
-    footprint: Footprint
+    bytes: int
+    footprint: Footprint | None = None
     checks_left: int = 0
 
 
@@ -41,9 +43,7 @@ class ModelCache:
 
     def __init__(self, budget: int) -> None:
         budget = max(budget, 1)
-        self._held: LRUCache[str, _Held] = LRUCache(
-            budget, lambda held: min(held.footprint.bytes, budget)
-        )
+        self._held: LRUCache[str, _Held] = LRUCache(budget, lambda held: min(held.bytes, budget))
         self._loading: dict[str, asyncio.Task[Served]] = {}
         self._watched: WeakSet[_Held] = WeakSet()
         self._watcher: asyncio.Task[None] | None = None
@@ -54,7 +54,7 @@ class ModelCache:
     @property
     def bytes(self) -> int:
         if len(self._held) == 1:
-            return sum(held.footprint.bytes for held in self._held.values())
+            return sum(held.bytes for held in self._held.values())
         return int(self._held.currsize)
 
     def get(self, stored: Stored) -> Served | None:
@@ -68,7 +68,7 @@ class ModelCache:
         if served := self.get(stored):
             return served
         if stored.file not in self._loading:
-            self._loading[stored.file] = asyncio.create_task(self._load(stored.file, load))
+            self._loading[stored.file] = asyncio.create_task(self._load(stored, load))
         return await asyncio.shield(self._loading[stored.file])
 
     def drop(self, file: str) -> None:
@@ -78,13 +78,12 @@ class ModelCache:
         if self._watcher:
             self._watcher.cancel()
 
-    async def _load(self, file: str, load: Callable[[], Served]) -> Served:
+    async def _load(self, stored: Stored, load: Callable[[], Served]) -> Served:
         try:
             served = await asyncio.to_thread(load)
-            held = _Held(file, served, await asyncio.to_thread(Footprint, served))
         finally:
-            del self._loading[file]
-        self._held[file] = held
+            del self._loading[stored.file]
+        self._held[stored.file] = held = _Held(stored.file, served, stored.size)
         self._watch(held)
         return served
 
@@ -108,7 +107,8 @@ class ModelCache:
             held.checks_left -= 1
             if not held.checks_left:
                 self._watched.discard(held)
-            if held.footprint.is_outdated():
+            if not held.footprint or held.footprint.is_outdated():
                 held.footprint = await asyncio.to_thread(Footprint, held.served)
+                held.bytes = held.footprint.bytes
                 if current := self._held.pop(held.file, None):
                     self._held[held.file] = current

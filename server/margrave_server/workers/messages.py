@@ -17,12 +17,14 @@ class Setup:
     Attributes:
         preload: Imports what jobs need. With `warm`, its loops are then compiled.
         memory_bytes: A job's share of the memory.
+        niceness: How far the worker's priority is below the server's.
     """
 
     preload: Callable[[], object]
     warm: bool
     cluster: Cluster | None
     memory_bytes: int
+    niceness: int
 
 
 @dataclass(frozen=True)

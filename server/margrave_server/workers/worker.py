@@ -14,13 +14,11 @@ from margrave_server.workers.channel import Channel, start_process
 from margrave_server.workers.faults import describe_fault
 from margrave_server.workers.messages import Finished, Setup
 
-_LOWER_PRIORITY_BY = 10
-
 
 class Worker:
     def __init__(self, setup: Setup) -> None:
         try:
-            self._process, self._channel = _start_worker()
+            self._process, self._channel = _start_worker(setup.niceness)
         except OSError as error:
             raise Unavailable(f"the server cannot start a worker: {error.strerror}") from None
         self._inbox: asyncio.Queue[Any] = asyncio.Queue()
@@ -80,10 +78,9 @@ class Worker:
                 self._loop.call_soon_threadsafe(self.kill, Unavailable(reason))
 
 
-def _start_worker() -> tuple[subprocess.Popen[bytes], Channel]:
+def _start_worker(niceness: int) -> tuple[subprocess.Popen[bytes], Channel]:
     process, channel = start_process("margrave_server.workers.process")
-    niceness = os.getpriority(os.PRIO_PROCESS, 0) + _LOWER_PRIORITY_BY
-    os.setpriority(os.PRIO_PROCESS, process.pid, niceness)
+    os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + niceness)
     # When memory runs out, Linux then ends a job rather than the server that holds its upload.
     with suppress(OSError):
         Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")

@@ -3,11 +3,13 @@
 import os
 from datetime import UTC, datetime
 
+import numba
 import numpy as np
 import pytest
 from scipy.sparse import random_array
 
 import margrave as mg
+from margrave_server.service.footprint import Footprint
 from tests.load import eventually
 from tests.servers import running_server
 
@@ -20,8 +22,9 @@ QUICK = mg.Parzen(sigma=1.0)
 def served(tmp_path_factory):
     store = tmp_path_factory.mktemp("releases")
     (store / "models/crashed/files").mkdir(parents=True)
-    (orphan := store / "models/crashed/files/a.margrave").write_text("rows")
-    os.utime(orphan, (0, 0))
+    for name in ("a.margrave", "a.orphan"):
+        (file := store / "models/crashed/files" / name).touch()
+        os.utime(file, (0, 0))
     (tokens := store / "tokens").write_text("s3cret name=ada\nother name=ci\n")
     flags = ["--workers", 1, "--token-file", tokens, "--cache-bytes", "24MiB"]
     with running_server(store, *flags) as server:
@@ -147,3 +150,8 @@ def test_the_cache_counts_what_predictions_build(served, ada):
     assert max(each.size for each in ada.models("wide")) < columns / 10
     eventually(lambda: server.metric("margrave_cache_models") < 6)
     assert 8 * columns < server.metric("margrave_cache_bytes") <= 24 * 2**20
+
+
+def test_the_cache_counts_an_array_that_a_compiled_loop_made():
+    array = numba.njit(lambda: np.zeros(10**5))()
+    assert array.nbytes <= Footprint([array, array[1:]]).bytes < 1.01 * array.nbytes

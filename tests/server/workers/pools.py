@@ -11,7 +11,7 @@ from margrave_server.workers.pool import Pool
 def with_pool(job_seconds=60, cluster=None, memory_bytes=2**40):
     def decorate(test):
         async def run():
-            setup = Setup(dict, False, cluster, memory_bytes)
+            setup = Setup(dict, False, cluster, memory_bytes, niceness=10)
             limits = {"job_seconds": job_seconds, "memory_bytes": memory_bytes}
             pool = Pool(setup, Ledger(), size=1, queue=1, **limits)
             try:
