@@ -20,6 +20,8 @@ def evaluate(
     predictions: Predictions,
     weights: Floats,
     counts: Indices,
+    *,
+    curves: bool = True,
 ) -> Evaluation:
     """Shares are by `weights`, and the numbers of rows by `counts`.
 
@@ -36,7 +38,9 @@ def evaluate(
 
     assert predictions.decisions is not None
     ranked = scored_rankings(truth, predictions.decisions, weights)
-    commonest = sorted(sorted(ranked, key=lambda one: -actual[one])[:_MOST_CURVES])
+    commonest = (
+        sorted(sorted(ranked, key=lambda one: -actual[one])[:_MOST_CURVES]) if curves else []
+    )
     return Evaluation(
         classes=classes,
         rows=int(confusion.sum()),

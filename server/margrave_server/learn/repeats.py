@@ -106,13 +106,13 @@ def _fingerprints(rows: Rows) -> NDArray[np.uint64]:
     count, width = rows.shape
     keys = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64) | np.uint64(1)
     if isinstance(rows, csr_array):
-        cells = csr_array((_scrambled(rows.data), rows.indices, rows.indptr), shape=rows.shape)
+        cells = csr_array((scrambled(rows.data), rows.indices, rows.indptr), shape=rows.shape)
         return np.asarray(cells @ keys)
     step = _BLOCK_CELLS // max(width, 1) + 1
-    return np.concatenate([_scrambled(rows[at : at + step]) @ keys for at in range(0, count, step)])
+    return np.concatenate([scrambled(rows[at : at + step]) @ keys for at in range(0, count, step)])
 
 
-def _scrambled(values: Floats) -> NDArray[np.uint64]:
+def scrambled(values: Floats) -> NDArray[np.uint64]:
     """Spread each number's bits over the word, one to one. Both zeros give zero."""
     bits = (values + 0.0).view(np.uint64)
     for _ in range(2):

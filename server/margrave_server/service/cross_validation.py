@@ -50,8 +50,10 @@ def cross_validate(
         return None, (Notice(message, code="no_cross_validation", setting=error.setting),)
 
     parts = [fold.held_out for fold in folds]
-    figures = _evaluate(examples, Part.joined(parts), join_predictions(predictions))
-    per_fold = [_evaluate(examples, *one) for one in zip(parts, predictions, strict=True)]
+    figures = _evaluate(examples, Part.joined(parts), join_predictions(predictions), curves=True)
+    per_fold = [
+        _evaluate(examples, *one, curves=False) for one in zip(parts, predictions, strict=True)
+    ]
     figures = replace(
         figures,
         folds=len(folds),
@@ -78,6 +80,8 @@ def _predict_held_out(refit: _Refit, fold: Fold) -> Predictions:
     )
 
 
-def _evaluate(examples: Examples, part: Part, predictions: Predictions) -> Evaluation:
-    truth = examples.labels[part.positions]
-    return evaluate(examples.classes, truth, predictions, part.weights(examples), part.counts)
+def _evaluate(
+    examples: Examples, part: Part, predictions: Predictions, *, curves: bool
+) -> Evaluation:
+    truth, weights = examples.labels[part.positions], part.weights(examples)
+    return evaluate(examples.classes, truth, predictions, weights, part.counts, curves=curves)

@@ -48,21 +48,21 @@ class _Machines(NamedTuple):
 
 def calibrate(problem: Problem, solutions: list[PairSolution]) -> Scaling:
     report("calibrating")
-    examples = problem.examples
+    examples, sizes = problem.examples, class_sizes(problem.examples)
     # With more folds than rows in a class, each fold would leave only some classes a row short.
-    folds = split(examples, int(np.clip(class_sizes(examples).max(), 2, FOLDS)))
+    folds = split(examples, int(np.clip(sizes.max(), 2, FOLDS)))
     fits = parallel_map(_fit_fold, problem, [fold.training for fold in folds])
     whole, parts = _Machines.of(problem, solutions), [fold.held_out for fold in folds]
     # A class that is too small to hold out is calibrated on the whole model's decisions.
     if len((seen := untested(examples, folds)).positions):
         fits, parts = [*fits, whole], [*parts, seen]
-    return _fit(examples, whole, fits, parts)
+    return _fit(examples, sizes, whole, fits, parts)
 
 
 def calibrated_predictions(surface: Surface, unseen: Examples) -> Predictions:
     """Probabilities for rows that the surface has not seen, calibrated on those same rows."""
     whole = _Machines(surface, np.zeros(len(surface.biases), np.bool_))
-    fitted = _fit(unseen, whole, [whole], [Part.counting(unseen.counts)])
+    fitted = _fit(unseen, class_sizes(unseen), whole, [whole], [Part.counting(unseen.counts)])
     surface, power = surface.rescaled(fitted.slopes, fitted.offsets), fitted.inverse_temperature
     blocks = (rows for _, rows in row_blocks(unseen.rows, len(surface.biases)))
     return join_predictions([couple(surface.pair_decisions(b, exact=True), power) for b in blocks])
@@ -74,9 +74,13 @@ def _fit_fold(problem: Problem, training: Part) -> _Machines:
 
 
 def _fit(
-    examples: Examples, whole: _Machines, fits: Sequence[_Machines], parts: Sequence[Part]
+    examples: Examples,
+    sizes: Indices,
+    whole: _Machines,
+    fits: Sequence[_Machines],
+    parts: Sequence[Part],
 ) -> Scaling:
-    """Each of the `fits` decides its own part of the examples."""
+    """Each of the `fits` decides its own part of the examples. `sizes` are the `class_sizes`."""
 
     def blocks() -> Iterator[tuple[Indices, Floats]]:
         for (surface, flat), part in zip(fits, parts, strict=True):
@@ -87,7 +91,7 @@ def _fit(
                     values[:, flat] = whole.surface.pair_decisions(rows, exact=True)[:, flat]
                 yield part.positions[block], values
 
-    held_out, sizes = Part.joined(parts), class_sizes(examples)
+    held_out = Part.joined(parts)
     labels, weights = examples.labels[held_out.positions], held_out.weights(examples)
     pairs = own_pairs(len(sizes))
     decisions = np.vstack(

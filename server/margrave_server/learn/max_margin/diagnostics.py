@@ -30,8 +30,10 @@ def diagnose(spec: MaxMargin, trained: Trained, examples: Examples) -> Iterator[
             f"{unsolved[0]:g} or more, for which the solver found no solution",
             code="unsolved_settings",
         )
-    # Too narrow a kernel makes every distinct row a support vector, so most fits need no test.
-    suspect = trained.kernel.is_radial and trained.solver.support_vectors >= len(examples) / 2
+    # The default gamma keeps most rows within reach, and too narrow a kernel makes every distinct
+    # row a support vector, so most fits need no test.
+    chosen = trained.kernel.is_radial and (spec.gamma is not None or spec.tune)
+    suspect = chosen and trained.solver.support_vectors >= len(examples) / 2
     if suspect and is_too_narrow(trained.kernel, examples.rows):
         yield Notice(
             f"the kernel is too narrow to generalise: at a gamma of {trained.kernel.gamma:.3g} the "
