@@ -87,12 +87,7 @@ class Tokens:
 
 
 def _read(source: TokenSource) -> Iterator[tuple[str, Caller]]:
-    lines = source.lines
-    try:
-        text = lines.read_text("utf-8-sig", "replace") if isinstance(lines, Path) else lines
-    except OSError as error:
-        raise InvalidInput(f"{str(lines)!r} cannot be read: {error.strerror}") from None
-    for token, *words in filter(None, map(str.split, text.splitlines())):
+    for token, *words in filter(None, map(str.split, _lines(source.lines))):
         options = dict(word.split("=") for word in words if _OPTION.fullmatch(word))
         is_token = token.isascii() and token.isprintable() and not _OPTION.fullmatch(token)
         if not is_token or len(options) != len(words):
@@ -101,6 +96,17 @@ def _read(source: TokenSource) -> Iterator[tuple[str, Caller]]:
                 "name=NAME and prefix=PREFIX may follow it"
             )
         yield token, Caller(source.role, **options)
+
+
+def _lines(source: str | Path) -> list[str]:
+    """A file's comments are left out, or a token that was commented out would work with its "#"."""
+    if isinstance(source, str):
+        return source.splitlines()
+    try:
+        lines = source.read_text("utf-8-sig", "replace").splitlines()
+    except OSError as error:
+        raise InvalidInput(f"{str(source)!r} cannot be read: {error.strerror}") from None
+    return [line for line in lines if not line.lstrip().startswith("#")]
 
 
 def _digest(token: str) -> bytes:

@@ -224,6 +224,15 @@ def test_metrics_beyond_loopback_need_a_token(fields, needed):
     assert metrics_need_token(settings, Tokens(settings.token_sources)) == needed
 
 
+@pytest.mark.parametrize("guess", ["#", "#admins", "#old", "old"])
+def test_a_comment_in_a_token_file_is_no_token(tmp_path, guess):
+    (file := tmp_path / "tokens").write_text("#\n#admins\n# Left in May:\n #old name=bo\nnew\n")
+    tokens = Tokens(NetworkSettings(token_file=file).token_sources)
+    assert tokens.identify("Bearer new", Role.MANAGE).role is Role.MANAGE
+    with pytest.raises(mg.Unauthenticated):
+        tokens.identify(f"Bearer {guess}", Role.METRICS)
+
+
 def test_a_predict_token_alone_leaves_managing_closed():
     with pytest.raises(mg.PermissionDenied):
         Tokens(NetworkSettings(predict_token="a").token_sources).identify(
