@@ -107,7 +107,17 @@ def _other_columns(old: ModelInfo, new: ModelInfo) -> str:
             retyped.append(f"{shown(name)} as a {kind}, not as a {was}")
     if lacking:
         return f"it also needs the column{'s' * (len(lacking) > 1)} {listed(lacking)}"
-    return f"it reads the column {retyped[0]}" if retyped else ""
+    if retyped:
+        return f"it reads the column {retyped[0]}"
+    if old.named_columns and old.columns == new.columns:
+        # Rows without names would still be accepted, and so get wrong answers with no error.
+        for was_there, feature in zip(old.features, new.features, strict=True):
+            if feature.kind != "ignored" and name_key(was_there.name) != name_key(feature.name):
+                return (
+                    f"rows that are sent without names would have {shown(was_there.name)} read as "
+                    f"{shown(feature.name)}"
+                )
+    return ""
 
 
 def _needs(old: ModelInfo, new: ModelInfo) -> list[tuple[str, str, str]]:

@@ -110,6 +110,7 @@ WORDS = TABLE | {"wing": ["long", "short"] * 6}
         (TABLE, MATRIX, Y, "by position"),
         (MATRIX, MATRIX[:, :1], Y, "1 columns, not 2"),
         (WORDS, TABLE, Y, "'wing' as a number"),
+        (TABLE, dict(reversed(TABLE.items())), Y, "'mass' read as 'wing'"),
         (TABLE, {"Mass": TABLE["mass"]}, ["a", "b", "c", "d"] * 3, None),
         (TABLE, WORDS, Y, None),
         (MATRIX, TABLE, Y, None),
