@@ -30,6 +30,7 @@ from margrave.errors import InvalidInput
 from margrave_server.machine import usable_cpus, usable_memory
 from margrave_server.service.access import Role, TokenSource
 from margrave_server.service.limits import Limits
+from margrave_server.workers.cluster import Cluster
 
 Count = Annotated[int, Field(gt=0, lt=2**31)]
 Port = Annotated[int, Field(ge=0, lt=2**16)]
@@ -78,6 +79,9 @@ class EngineSettings(BaseSettings):
         cli_exit_on_error=False,
     )
 
+    # Whether others may call it, or only the process that started it.
+    is_shared: ClassVar[bool] = True
+
     store: str = Field(
         str(default_store()),
         min_length=1,
@@ -120,6 +124,11 @@ class EngineSettings(BaseSettings):
         return self.cache_bytes or min(2**30, self.memory_bytes // 4)
 
     @property
+    def cluster(self) -> Cluster | None:
+        tls = self.dask_ca, self.dask_cert, self.dask_key
+        return Cluster(self.dask_scheduler, *tls) if self.dask_scheduler else None
+
+    @property
     def limits(self) -> Limits:
         return Limits(**{each.name: getattr(self, f"max_{each.name}") for each in fields(Limits)})
 
@@ -129,6 +138,7 @@ class EmbeddedSettings(EngineSettings):
 
     embedded: bool = Field(False, description="Run as a child of the SDK")
     socket: Path = Field(description="The Unix socket to listen on")
+    is_shared: ClassVar[bool] = False
     shutdown_seconds: ClassVar[float] = 0.5
 
 

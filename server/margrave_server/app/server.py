@@ -28,11 +28,10 @@ from margrave_server.app.probes import ThisProcess, serve_probes
 from margrave_server.rpc.listener import listen
 from margrave_server.rpc.services import handlers
 from margrave_server.service.access import Tokens
-from margrave_server.service.backend import Backend, Tracer
+from margrave_server.service.backend import Backend
 from margrave_server.service.calls import describe_error
 from margrave_server.service.preload import import_default_fit, import_every_job
 from margrave_server.settings import EmbeddedSettings, ServerSettings, Settings
-from margrave_server.workers.cluster import Cluster
 from margrave_server.workers.ledger import Ledger
 
 # Lets the outside watch a process, and gives the function that announces its addresses.
@@ -75,7 +74,8 @@ async def _serve(settings: ServerSettings, ledger: Ledger, watcher: Watcher | No
             from margrave_server.app.traces import Traces
 
             traces = stack.enter_context(closing(Traces(settings.otlp_endpoint)))
-        backend = stack.enter_context(closing(_open_backend(settings, ledger, tokens, traces)))
+        backend = Backend(settings, ledger, tokens, traces, import_every_job)
+        stack.callback(backend.close)
         if certificates:
             name = "certificate_expiry_timestamp_seconds"
             backend.metrics.gauge(name, "When TLS stops working.", lambda: certificates.expiry)
@@ -138,7 +138,7 @@ async def _serve_embedded(settings: EmbeddedSettings) -> None:
             pass
         loop.call_soon_threadsafe(backend.lifecycle.stop)
 
-    with closing(_open_backend(settings, Ledger(), Tokens(), None)) as backend:
+    with closing(Backend(settings, Ledger(), Tokens(), None, import_default_fit)) as backend:
         threading.Thread(target=stop_with_parent, daemon=True).start()
         async with _running(server, settings, backend):
             backend.lifecycle.settled.set()
@@ -148,27 +148,6 @@ async def _serve_embedded(settings: EmbeddedSettings) -> None:
     shutil.rmtree(settings.socket.with_name(TEMPORARY_STORE), ignore_errors=True)
     with suppress(OSError):
         settings.socket.parent.rmdir()
-
-
-def _open_backend(
-    settings: Settings, ledger: Ledger, tokens: Tokens, traces: Tracer | None
-) -> Backend:
-    dask_tls = settings.dask_ca, settings.dask_cert, settings.dask_key
-    is_shared = isinstance(settings, ServerSettings)
-    return Backend(
-        store=settings.store,
-        limits=settings.limits,
-        workers=settings.workers,
-        memory_bytes=settings.memory_bytes,
-        cache_bytes=settings.cache_limit,
-        refresh_seconds=settings.refresh_seconds,
-        cluster=Cluster(settings.dask_scheduler, *dask_tls) if settings.dask_scheduler else None,
-        tokens=tokens,
-        traces=traces,
-        ledger=ledger,
-        preload=import_every_job if is_shared else import_default_fit,
-        is_shared=is_shared,
-    )
 
 
 @asynccontextmanager

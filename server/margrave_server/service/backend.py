@@ -3,21 +3,22 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from margrave_server.learn.compiled import compile_all
 from margrave_server.service.access import Tokens
 from margrave_server.service.catalog import Catalog
 from margrave_server.service.lifecycle import Lifecycle
-from margrave_server.service.limits import Limits
 from margrave_server.service.memory import Memory, memory_for_work
 from margrave_server.service.metrics import Metrics
 from margrave_server.service.offload import offload
 from margrave_server.store.versions import Store
-from margrave_server.workers.cluster import Cluster
 from margrave_server.workers.ledger import Ledger
 from margrave_server.workers.messages import Setup
 from margrave_server.workers.pool import Pool
+
+if TYPE_CHECKING:
+    from margrave_server.settings import EngineSettings
 
 # Linux then gives a worker a tenth of a core that the serving process also wants.
 _NICENESS = 10
@@ -40,42 +41,38 @@ class Backend:
 
     def __init__(
         self,
-        *,
-        store: str,
-        limits: Limits,
-        workers: int,
-        memory_bytes: int,
-        cache_bytes: int,
-        refresh_seconds: float,
-        cluster: Cluster | None,
+        settings: "EngineSettings",
+        ledger: Ledger,
         tokens: Tokens,
         traces: Tracer | None,
-        ledger: Ledger,
         preload: Callable[[], None],
-        is_shared: bool,
     ) -> None:
-        work_bytes = memory_for_work(memory_bytes, cache_bytes, ledger.processes + workers)
-        cache_bytes //= ledger.processes
+        workers, limits, is_shared = settings.workers, settings.limits, settings.is_shared
+        processes, cache_bytes = ledger.processes, settings.cache_limit
+        work_bytes = memory_for_work(settings.memory_bytes, cache_bytes, processes + workers)
         # Prepared rows and model files are copied about twice more on their way.
-        self.limits = limits = replace(limits, bytes=min(limits.bytes, work_bytes // 3))
+        self.limits = replace(limits, bytes=min(limits.bytes, work_bytes // 3))
         self.tokens, self.traces, self.ledger = tokens, traces, ledger
         self.lifecycle, self.metrics = Lifecycle(), Metrics()
         self.memory = Memory(work_bytes, ledger.reserved)
-        self.catalog = Catalog(Store(store), cache_bytes, refresh_seconds)
+        self.catalog = Catalog(
+            Store(settings.store), cache_bytes // processes, settings.refresh_seconds
+        )
+        niceness = _NICENESS if is_shared else 0
         self.pool = Pool(
-            Setup(preload, is_shared, cluster, work_bytes // workers, _NICENESS * is_shared),
+            Setup(preload, is_shared, settings.cluster, work_bytes // workers, niceness),
             ledger,
             size=workers,
             queue=limits.queue,
             job_seconds=limits.job_seconds,
-            memory_bytes=memory_bytes,
+            memory_bytes=settings.memory_bytes,
         )
         self.compiled = asyncio.Event()
         if not is_shared:
             self.compiled.set()
         # By name, how many changes of the other processes this one has caught up with.
         self.changes_seen: dict[str, int] = {}
-        self._add_gauges(cache_bytes)
+        self._add_gauges(cache_bytes // processes)
 
     async def warm_up(self) -> None:
         """Compile all that a prediction needs. On the event loop, that would stall every call."""
@@ -83,8 +80,9 @@ class Backend:
         self.compiled.set()
 
     def close(self) -> None:
-        self.catalog.close()
+        """Background tasks end with the event loop, and threads with the process."""
         self.pool.stop()
+        self.catalog.store.finish_copies()
 
     def _add_gauges(self, cache_bytes: int) -> None:
         pool, catalog, memory, gauge = self.pool, self.catalog, self.memory, self.metrics.gauge

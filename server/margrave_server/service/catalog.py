@@ -42,12 +42,6 @@ class Catalog:
         with self.histories.noting_reachability():
             await asyncio.to_thread(self.store.names)
 
-    def close(self) -> None:
-        self._tidying.cancel()
-        self.histories.close()
-        self.cache.close()
-        self.store.finish_copies()
-
     def cached(self, reference: str, min_revision: int = 0) -> Served | None:
         """The model, if it can be had without waiting. Otherwise `resolve` finds it or says why."""
         name, selector = split_reference(reference)

@@ -24,15 +24,10 @@ class Histories:
         self._refresh_seconds = refresh_seconds
         self._known: dict[str, History] = {}
         self._used_at: dict[str, float] = {}
-        self._polls: set[asyncio.Task[None]] = set()
+        self._polls: dict[str, asyncio.Task[None]] = {}
         # Apart from the threads that load and store models, which a hung read must not take.
         self._readers = ThreadPoolExecutor(_PARALLEL_READS, thread_name_prefix="log")
         self.store_reachable = True
-
-    def close(self) -> None:
-        for poll in self._polls:
-            poll.cancel()
-        self._readers.shutdown(wait=False, cancel_futures=True)
 
     def known(self, name: str) -> History:
         """The latest that was read, however old."""
@@ -78,8 +73,7 @@ class Histories:
                     await self.fresh(name)
         if name in self._known:
             if name not in self._used_at:
-                self._polls.add(poll := asyncio.create_task(self._poll(name), context=Context()))
-                poll.add_done_callback(self._polls.discard)
+                self._polls[name] = asyncio.create_task(self._poll(name), context=Context())
             self._used_at[name] = time.monotonic()
         return self.known(name)
 
@@ -93,4 +87,4 @@ class Histories:
                 with suppress(MargraveError):
                     await self.fresh(name)
         finally:
-            del self._used_at[name]
+            del self._used_at[name], self._polls[name]

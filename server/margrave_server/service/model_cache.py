@@ -74,10 +74,6 @@ class ModelCache:
     def drop(self, file: str) -> None:
         self._held.pop(file, None)
 
-    def close(self) -> None:
-        if self._watcher:
-            self._watcher.cancel()
-
     async def _load(self, stored: Stored, load: Callable[[], Served]) -> Served:
         try:
             served = await asyncio.to_thread(load)

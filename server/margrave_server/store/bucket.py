@@ -104,6 +104,8 @@ class Bucket:
 def _errors() -> Iterator[None]:
     try:
         yield
+    except NotImplementedError:
+        raise StoreMisconfigured(_NO_CREATE_IF_ABSENT) from None
     except (BaseError, OSError) as error:
         _log.warning("the store failed: %s", _first_line(error))
         raise _diagnose(str(error)) from None

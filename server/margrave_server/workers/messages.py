@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from margrave.errors import MargraveError
 from margrave_server.workers.cluster import Cluster
 
 # A generator at module level, with its arguments.
@@ -34,7 +33,6 @@ class Cancel:
 
 @dataclass(frozen=True)
 class Finished:
-    """A job's last message. `fault` is the traceback of an error that no input should cause."""
+    """A job's last message. Its `error` is a MargraveError, or else a WorkerFault."""
 
-    error: MargraveError | None = None
-    fault: str | None = None
+    error: Exception | None = None

@@ -10,7 +10,6 @@ import psutil
 
 from margrave.errors import LimitExceeded, Unavailable
 from margrave.results.progress import Progress
-from margrave_server.workers.faults import WorkerFault
 from margrave_server.workers.ledger import Ledger
 from margrave_server.workers.messages import Cancel, Finished, Setup
 from margrave_server.workers.worker import Worker
@@ -86,8 +85,6 @@ class Pool:
                 recovery = asyncio.create_task(self._recover(worker))
                 self._recoveries.add(recovery)
                 recovery.add_done_callback(self._recoveries.discard)
-        if message.fault:
-            raise WorkerFault(message.fault)
         if message.error:
             raise message.error
 

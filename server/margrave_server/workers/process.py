@@ -14,7 +14,7 @@ from margrave.errors import LimitExceeded, MargraveError
 from margrave_server.learn.compiled import compile_all
 from margrave_server.learn.work import supervised
 from margrave_server.workers.channel import Channel
-from margrave_server.workers.faults import describe_fault
+from margrave_server.workers.faults import WorkerFault, describe_fault
 from margrave_server.workers.messages import Cancel, Finished, Job, Setup
 from margrave_server.workers.supervisor import JobSupervisor
 
@@ -89,7 +89,7 @@ def _run(channel: Channel, setup: Setup, inbox: _Inbox) -> Finished:
     except MemoryError:
         return Finished(LimitExceeded("the job needs more memory than the server has"))
     except Exception as error:
-        return Finished(fault=describe_fault(error))
+        return Finished(WorkerFault(describe_fault(error)))
     return Finished()
 
 

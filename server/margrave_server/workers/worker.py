@@ -11,7 +11,7 @@ from typing import Any
 
 from margrave.errors import MargraveError, Unavailable
 from margrave_server.workers.channel import Channel, start_process
-from margrave_server.workers.faults import describe_fault
+from margrave_server.workers.faults import WorkerFault, describe_fault
 from margrave_server.workers.messages import Finished, Setup
 
 
@@ -57,7 +57,7 @@ class Worker:
         except OSError:
             self._process.kill()
         except Exception as error:
-            self._deliver(Finished(fault=describe_fault(error)))
+            self._deliver(Finished(WorkerFault(describe_fault(error))))
 
     def _deliver(self, message: object) -> None:
         self._loop.call_soon_threadsafe(self._inbox.put_nowait, message)

@@ -32,7 +32,6 @@ def test_a_hung_read_of_one_name_keeps_no_other_stale(tmp_path):
                         await asyncio.sleep(0.01)
         finally:
             store.stuck.set()
-            histories.close()
         return histories.known("quick").select("").version
 
     assert asyncio.run(run()) == 3

@@ -302,7 +302,9 @@ def test_a_lasting_refusal_names_its_cause(scripted_s3, status, code, cause):
         assert "127.0.0.1" not in str(refusal.value)
 
 
-def test_a_bucket_that_ignores_create_if_absent_is_refused(scripted_s3):
+@pytest.mark.parametrize("setting", ["etag", "disabled"])
+def test_a_bucket_that_ignores_create_if_absent_is_refused(scripted_s3, monkeypatch, setting):
+    monkeypatch.setenv("AWS_CONDITIONAL_PUT", setting)
     with pytest.raises(StoreMisconfigured, match="create-if-absent"):
         add(Store("s3://bucket/a"))
 
