@@ -1,6 +1,8 @@
 """/v1: predictions for plain rows, descriptions of models, and health."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -11,24 +13,27 @@ from margrave_server.features.table import Table
 from margrave_server.http import schemas
 from margrave_server.http.call import HttpCall, Reply, json_reply
 from margrave_server.http.routes import Route
-from margrave_server.inference.protocol import counts
-from margrave_server.learn.contract import Output
+from margrave_server.inference.protocol import counts, read_outputs
 from margrave_server.service import predictions, registry
+from margrave_server.service.limits import Limits
 from margrave_server.service.model import Prediction
 from margrave_server.service.model_cache import Served
 from margrave_server.service.offload import offload
+from margrave_server.service.predictions import EncodedRows
 from margrave_server.service.typed_rows import table_of_rows
 
 _REQUEST = TypeAdapter(schemas.PredictRequest)
-_OUTPUTS = {name: output for output, name in predictions.OUTPUT_NAMES.items()}
 
 
 async def predict(call: HttpCall) -> Reply:
     """Classify rows."""
     served = await predictions.find(call, call.path["model"])
     body = await call.body()
-    batch = _JsonRows(call, served, await call.parse(body, _REQUEST), len(body))
-    return await predictions.predict(call, served, batch)
+    request = await call.parse(body, _REQUEST)
+    rows = EncodedRows(len(body), partial(_read, request, served.model.info, call.backend.limits))
+    names = list(dict.fromkeys(request.get("outputs", ())))
+    write = partial(_write, served, names)
+    return await predictions.predict(call, served, rows, read_outputs(names), write)
 
 
 async def get_model(call: HttpCall) -> Reply:
@@ -76,44 +81,28 @@ ROUTES = [
 ]
 
 
-class _JsonRows:
-    packed, spells_labels = False, True
-
-    def __init__(
-        self, call: HttpCall, served: Served, request: schemas.PredictRequest, size: int
-    ) -> None:
-        self._limits, self._served, self._request, self.size = (
-            call.backend.limits,
-            served,
-            request,
-            size,
+def _read(request: schemas.PredictRequest, info: ModelInfo, limits: Limits) -> Table:
+    if not (rows := request["rows"]):
+        return Table(np.empty((0, info.columns)))
+    if isinstance(rows[0], dict) and not info.named_columns:
+        raise WrongColumns(
+            "this model's columns have no names, and an object's keys have no order; "
+            "send each row as a list"
         )
-        self.wanted = Output.NONE
-        for name in request.get("outputs", ()):
-            self.wanted |= _OUTPUTS[name]
+    names = tuple(request.get("names", ())) or None
+    table = table_of_rows(rows, names, limits)
+    if names and len(names) != table.shape[1]:
+        raise Malformed(f"there are {len(names)} names for {table.shape[1]} columns")
+    return table
 
-    def read(self) -> Table:
-        rows, info = self._request["rows"], self._served.model.info
-        if not rows:
-            return Table(np.empty((0, info.columns)))
-        if isinstance(rows[0], dict) and not info.named_columns:
-            raise WrongColumns(
-                "this model's columns have no names, and an object's keys have no order; "
-                "send each row as a list"
-            )
-        names = tuple(self._request.get("names", ())) or None
-        table = table_of_rows(rows, names, self._limits)
-        if names and len(names) != table.shape[1]:
-            raise Malformed(f"there are {len(names)} names for {table.shape[1]} columns")
-        return table
 
-    def write(self, prediction: Prediction) -> Reply:
-        answers, classes = prediction.answers, self._served.model.info.classes
-        labels = [classes[position] for position in answers.labels.tolist()]
-        reply: dict[str, object] = {"version": self._served.version, "labels": labels}
-        if names := self._request.get("outputs"):
-            reply |= {"classes": classes} | {name: getattr(answers, name) for name in names}
-        return json_reply(reply | {name: n for name, n in counts(prediction).items() if n})
+def _write(served: Served, outputs: Sequence[str], prediction: Prediction) -> Reply:
+    answers, classes = prediction.answers, served.model.info.classes
+    labels = [classes[position] for position in answers.labels.tolist()]
+    reply: dict[str, object] = {"version": served.version, "labels": labels}
+    if outputs:
+        reply |= {"classes": classes} | {name: getattr(answers, name) for name in outputs}
+    return json_reply(reply | {name: n for name, n in counts(prediction).items() if n})
 
 
 def _version(model: ModelInfo | ModelVersion, kind: str) -> schemas.Version:

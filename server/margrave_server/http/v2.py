@@ -1,5 +1,6 @@
 """/v2: the Open Inference Protocol's REST form, with its binary tensor extension."""
 
+from functools import partial
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -16,7 +17,6 @@ from margrave_server.inference import protocol
 from margrave_server.inference.tensors import DTYPES, InputTensor, pack, the_input
 from margrave_server.learn.work import checkpoint
 from margrave_server.service import predictions
-from margrave_server.service.model import Prediction
 from margrave_server.service.model_cache import Served
 from margrave_server.service.typed_rows import number_array
 
@@ -60,8 +60,16 @@ async def model_infer(call: HttpCall) -> Reply:
     if not (length.isdecimal() and len(length) < 20 and int(length) <= len(body)):
         raise Malformed(f"{_JSON_LENGTH} must be a length within the body")
     request = await call.parse(body[: int(length)], _REQUEST)
-    inference = _JsonInference(call, served, request, memoryview(body)[int(length) :], len(body))
-    return await predictions.predict(call, served, inference)
+    inputs = request["inputs"]
+    return await protocol.infer(
+        call,
+        served,
+        len(body),
+        partial(_read_inputs, inputs, memoryview(body)[int(length) :]),
+        [output["name"] for output in request.get("outputs") or ()],
+        partial(_write, request, served),
+        packed=len(inputs) == 1 and "data" not in inputs[0] and inputs[0]["datatype"] != "BYTES",
+    )
 
 
 ROUTES = [
@@ -86,69 +94,49 @@ ROUTES = [
 ]
 
 
-class _JsonInference(protocol.Inference):
-    def __init__(
-        self,
-        call: HttpCall,
-        served: Served,
-        request: schemas.InferRequest,
-        binary: memoryview,
-        size: int,
-    ) -> None:
-        outputs = request.get("outputs") or []
-        super().__init__(call, served, [output["name"] for output in outputs])
-        self._request, self._binary, self.size = request, binary, size
-        self._binary_default = _parameters(request).get("binary_data_output", False)
-        self._output_parameters = {output["name"]: _parameters(output) for output in outputs}
+def _read_inputs(inputs: list[schemas.Tensor], binary: memoryview) -> list[InputTensor]:
+    tensors, end = [], 0
+    for each in inputs:
+        size = _parameters(each).get("binary_data_size")
+        if (size is None) != ("data" in each):
+            raise Malformed(f"{the_input(each['name'])} needs either data or binary_data_size")
+        start, end = end, end + (size or 0)
+        contents = _elements(each) if size is None else bytes(binary[start:end])
+        tensors.append(InputTensor(each["name"], each["datatype"], tuple(each["shape"]), contents))
+    if end != len(binary):
+        raise Malformed(f"the inputs have {end} binary bytes, but {len(binary)} follow the JSON")
+    return tensors
 
-    @property
-    def packed(self) -> bool:
-        inputs = self._request["inputs"]
-        return len(inputs) == 1 and "data" not in inputs[0] and inputs[0]["datatype"] != "BYTES"
 
-    def inputs(self) -> list[InputTensor]:
-        tensors, end = [], 0
-        for each in self._request["inputs"]:
-            size = _parameters(each).get("binary_data_size")
-            if (size is None) != ("data" in each):
-                raise Malformed(f"{the_input(each['name'])} needs either data or binary_data_size")
-            start, end = end, end + (size or 0)
-            contents = _elements(each) if size is None else bytes(self._binary[start:end])
-            tensors.append(
-                InputTensor(each["name"], each["datatype"], tuple(each["shape"]), contents)
-            )
-        if end != len(self._binary):
-            raise Malformed(
-                f"the inputs have {end} binary bytes, but {len(self._binary)} follow the JSON"
-            )
-        return tensors
-
-    def write(self, prediction: Prediction) -> Reply:
-        reply: schemas.InferResponse = {
-            "model_name": self.served.name,
-            "model_version": str(self.served.version),
-            "parameters": protocol.counts(prediction),
-            "outputs": [],
-        }
-        if given := self._request.get("id"):
-            reply["id"] = given
-        binary = []
-        for name, datatype, values in self.outputs(prediction):
-            tensor: schemas.Tensor = {"name": name, "datatype": datatype, "shape": [*values.shape]}
-            if self._output_parameters.get(name, {}).get("binary_data", self._binary_default):
-                binary.append(pack(datatype, values))
-                tensor["parameters"] = {"binary_data_size": len(binary[-1])}
-            else:
-                tensor["data"] = values.ravel().tolist()
-            reply["outputs"].append(tensor)
-        if not binary:
-            return json_reply(reply)
-        text = write_json(reply)
-        headers = (
-            (b"content-type", b"application/octet-stream"),
-            (_JSON_LENGTH.encode(), b"%d" % len(text)),
-        )
-        return Reply(b"".join([text, *binary]), headers=headers)
+def _write(
+    request: schemas.InferRequest,
+    served: Served,
+    outputs: list[protocol.OutputTensor],
+    counts: dict[str, int],
+) -> Reply:
+    reply = schemas.InferResponse(
+        model_name=served.name, model_version=str(served.version), parameters=counts, outputs=[]
+    )
+    if given := request.get("id"):
+        reply["id"] = given
+    asked = {output["name"]: _parameters(output) for output in request.get("outputs") or ()}
+    binary, by_default = [], _parameters(request).get("binary_data_output", False)
+    for name, datatype, values in outputs:
+        tensor: schemas.Tensor = {"name": name, "datatype": datatype, "shape": [*values.shape]}
+        if asked.get(name, {}).get("binary_data", by_default):
+            binary.append(pack(datatype, values))
+            tensor["parameters"] = {"binary_data_size": len(binary[-1])}
+        else:
+            tensor["data"] = values.ravel().tolist()
+        reply["outputs"].append(tensor)
+    if not binary:
+        return json_reply(reply)
+    text = write_json(reply)
+    headers = (
+        (b"content-type", b"application/octet-stream"),
+        (_JSON_LENGTH.encode(), b"%d" % len(text)),
+    )
+    return Reply(b"".join([text, *binary]), headers=headers)
 
 
 def _reference(call: HttpCall) -> str:

@@ -1,10 +1,9 @@
 """The protocol's calls. Metadata is plain data, with the names that both forms give its fields."""
 
 import reprlib
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +11,18 @@ from numpy.typing import NDArray
 import margrave
 from margrave.errors import DamagedModel, InvalidInput, NewerFormat, NotFound, Unavailable
 from margrave.results.model import ModelInfo
-from margrave_server.features.table import Table
 from margrave_server.inference.tensors import InputTensor, read_inputs
-from margrave_server.learn.contract import Output
+from margrave_server.learn.contract import Output, Predictions
 from margrave_server.service import predictions
 from margrave_server.service.access import Role
 from margrave_server.service.calls import Call
 from margrave_server.service.model import Model, Prediction
 from margrave_server.service.model_cache import Served
+from margrave_server.service.predictions import EncodedRows
+
+R = TypeVar("R")
+# Its name, datatype and values. For BYTES these are str objects.
+OutputTensor = tuple[str, str, NDArray[Any]]
 
 _LABEL = "label"
 _OUTPUTS = {_LABEL: Output.NONE} | {name: each for each, name in predictions.OUTPUT_NAMES.items()}
@@ -53,41 +56,47 @@ async def model_metadata(call: Call, model: str) -> dict[str, Any]:
     }
 
 
-class Inference(ABC):
-    """One request, as `predictions.predict` takes it. Each form adds `inputs` and `write`."""
+async def infer(
+    call: Call,
+    served: Served,
+    size: int,
+    inputs: Callable[[], Sequence[InputTensor]],
+    outputs: Sequence[str],
+    write: Callable[[list[OutputTensor], dict[str, int]], R],
+    *,
+    packed: bool,
+) -> R:
+    """Answer a request of `size` bytes. Without `outputs`, it gets all that its caller may see.
 
-    spells_labels = True
+    `write` makes the reply from the tensors and the `counts`.
+    """
+    info, wanted = served.model.info, read_outputs(outputs)
+    if not outputs:
+        outputs = _output_names(wanted := predictions.allowed_outputs(call, served.model))
 
-    def __init__(self, call: Call, served: Served, outputs: Sequence[str]) -> None:
-        self.served, self._limits = served, call.backend.limits
-        for position, name in enumerate(outputs):
-            if name not in _OUTPUTS or name in outputs[:position]:
-                raise InvalidInput(
-                    f"the output {reprlib.repr(name)} is unknown or repeated; "
-                    f"choose from {', '.join(_OUTPUTS)}"
-                )
-        if outputs:
-            self._names = outputs
-            self.wanted = Output(sum(_OUTPUTS[name].value for name in outputs))
-        else:
-            self.wanted = predictions.allowed_outputs(call, served.model)
-            self._names = _output_names(self.wanted)
+    def tensor(name: str, answers: Predictions) -> OutputTensor:
+        if name != _LABEL:
+            return name, "FP64", getattr(answers, name)
+        labels = np.array(info.classes, object)[answers.labels]
+        return name, _LABEL_TYPES[type(info.classes[0])], labels
 
-    @abstractmethod
-    def inputs(self) -> Sequence[InputTensor]: ...
+    def reply(prediction: Prediction) -> R:
+        return write([tensor(name, prediction.answers) for name in outputs], counts(prediction))
 
-    def read(self) -> Table:
-        return read_inputs(self.inputs(), self.served.model.info, self._limits)
+    rows = EncodedRows(size, lambda: read_inputs(inputs(), info, call.backend.limits), packed)
+    return await predictions.predict(call, served, rows, wanted, reply)
 
-    def outputs(self, prediction: Prediction) -> Iterator[tuple[str, str, NDArray[Any]]]:
-        """Each one's name, datatype and values. For BYTES these are str objects."""
-        classes, answers = self.served.model.info.classes, prediction.answers
-        for name in self._names:
-            if name == _LABEL:
-                labels = np.array(classes, object)[answers.labels]
-                yield name, _LABEL_TYPES[type(classes[0])], labels
-            else:
-                yield name, "FP64", getattr(answers, name)
+
+def read_outputs(names: Sequence[str]) -> Output:
+    wanted = Output.NONE
+    for position, name in enumerate(names):
+        if name not in _OUTPUTS or name in names[:position]:
+            raise InvalidInput(
+                f"the output {reprlib.repr(name)} is unknown or repeated; "
+                f"choose from {', '.join(_OUTPUTS)}"
+            )
+        wanted |= _OUTPUTS[name]
+    return wanted
 
 
 def counts(prediction: Prediction) -> dict[str, int]:

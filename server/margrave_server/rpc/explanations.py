@@ -1,12 +1,12 @@
 """The calls that look inside a model: GetWeights, GetImportance, Explain and Novelty."""
 
+from functools import partial
 from typing import Any
 
 from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import write_matrix
 from margrave.wire.labels import write_labels
 from margrave.wire.weights import write_weights
-from margrave_server.features.table import Table
 from margrave_server.rpc.call import Rpc
 from margrave_server.rpc.routes import Routes
 from margrave_server.rpc.tables import read_table
@@ -14,6 +14,7 @@ from margrave_server.service import explanations, weights
 from margrave_server.service.explanations import Explained, column_names
 from margrave_server.service.model_cache import Served
 from margrave_server.service.offload import offload
+from margrave_server.service.predictions import EncodedRows
 
 
 async def get_weights(call: Rpc[pb.GetWeightsRequest]) -> pb.GetWeightsResponse:
@@ -48,13 +49,13 @@ async def explain(call: Rpc[pb.ExplainRequest]) -> bytes:
         write_matrix(reply.baseline, explained.baseline, packed=request.packed)
         return reply.SerializeToString()
 
-    rows = _Rows(call, request)
+    rows = _rows(call, request)
     return await explanations.explain(call, request.model, request.min_revision, rows, write)
 
 
 async def novelty(call: Rpc[pb.NoveltyRequest]) -> pb.NoveltyResponse:
     request = await call.request()
-    rows = _Rows(call, request)
+    rows = _rows(call, request)
     served, shares = await explanations.novelties(call, request.model, request.min_revision, rows)
     reply = pb.NoveltyResponse(version=served.version)
     write_matrix(reply.novelty, shares, packed=request.packed)
@@ -69,11 +70,6 @@ ROUTES: Routes = {
 }
 
 
-class _Rows:
-    packed = False
-
-    def __init__(self, call: Rpc[Any], request: pb.ExplainRequest | pb.NoveltyRequest) -> None:
-        self._request, self._limits, self.size = request, call.backend.limits, call.size
-
-    def read(self) -> Table:
-        return read_table(self._request.table, self._limits, self._request.first_row)
+def _rows(call: Rpc[Any], request: pb.ExplainRequest | pb.NoveltyRequest) -> EncodedRows:
+    read = partial(read_table, request.table, call.backend.limits, request.first_row)
+    return EncodedRows(call.size, read)

@@ -1,5 +1,7 @@
 """The Open Inference Protocol (KServe V2) over gRPC."""
 
+from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,6 @@ from margrave_server.rpc.call import Rpc
 from margrave_server.rpc.reflection import private_pool
 from margrave_server.rpc.routes import Routes
 from margrave_server.service import predictions
-from margrave_server.service.model import Prediction
 from margrave_server.service.model_cache import Served
 
 # Each type's list among a tensor's contents. FP16 can only travel packed.
@@ -86,7 +87,16 @@ async def model_infer(call: Rpc[pb.ModelInferRequest]) -> bytes:
     request = await call.request()
     model = protocol.reference(request.model_name, request.model_version)
     served = await predictions.find(call, model)
-    return await predictions.predict(call, served, _ProtobufInference(call, request, served))
+    inputs, raws = request.inputs, request.raw_input_contents
+    return await protocol.infer(
+        call,
+        served,
+        call.size,
+        partial(_read_inputs, request),
+        [output.name for output in request.outputs],
+        partial(_write, request, served),
+        packed=len(raws) == len(inputs) == 1 and inputs[0].datatype != "BYTES",
+    )
 
 
 ROUTES: Routes = {
@@ -99,46 +109,35 @@ ROUTES: Routes = {
 }
 
 
-class _ProtobufInference(protocol.Inference):
-    def __init__(self, call: Rpc[Any], request: pb.ModelInferRequest, served: Served) -> None:
-        super().__init__(call, served, [output.name for output in request.outputs])
-        self._request, self._raws, self.size = request, request.raw_input_contents, call.size
+def _read_inputs(request: pb.ModelInferRequest) -> list[InputTensor]:
+    inputs, raws = request.inputs, request.raw_input_contents
+    if raws and len(raws) != len(inputs):
+        raise Malformed(f"there are {len(inputs)} inputs but {len(raws)} raw contents")
+    return [
+        InputTensor(each.name, each.datatype, tuple(each.shape), _contents(each, raw))
+        for each, raw in zip_longest(inputs, raws)
+    ]
 
-    @property
-    def packed(self) -> bool:
-        return (
-            len(self._raws) == len(inputs := self._request.inputs) == 1
-            and inputs[0].datatype != "BYTES"
-        )
 
-    def inputs(self) -> list[InputTensor]:
-        inputs, raws = self._request.inputs, self._raws
-        if raws and len(raws) != len(inputs):
-            raise Malformed(f"there are {len(inputs)} inputs but {len(raws)} raw contents")
-        return [
-            InputTensor(
-                each.name,
-                each.datatype,
-                tuple(each.shape),
-                _contents(each, raws[at] if raws else None),
-            )
-            for at, each in enumerate(inputs)
-        ]
-
-    def write(self, prediction: Prediction) -> bytes:
-        reply = pb.ModelInferResponse(
-            model_name=self.served.name, model_version=str(self.served.version), id=self._request.id
-        )
-        for name, datatype, values in self.outputs(prediction):
-            tensor = reply.outputs.add(name=name, datatype=datatype, shape=values.shape)
-            if self._raws:
-                reply.raw_output_contents.append(pack(datatype, values))
-            else:
-                cells = map(str.encode, values) if datatype == "BYTES" else values.ravel().tolist()
-                getattr(tensor.contents, _LISTS[datatype]).extend(cells)
-        for name, count in protocol.counts(prediction).items():
-            reply.parameters[name].int64_param = count
-        return reply.SerializeToString()
+def _write(
+    request: pb.ModelInferRequest,
+    served: Served,
+    outputs: list[protocol.OutputTensor],
+    counts: dict[str, int],
+) -> bytes:
+    reply = pb.ModelInferResponse(
+        model_name=served.name, model_version=str(served.version), id=request.id
+    )
+    for name, datatype, values in outputs:
+        tensor = reply.outputs.add(name=name, datatype=datatype, shape=values.shape)
+        if request.raw_input_contents:
+            reply.raw_output_contents.append(pack(datatype, values))
+        else:
+            cells = map(str.encode, values) if datatype == "BYTES" else values.ravel().tolist()
+            getattr(tensor.contents, _LISTS[datatype]).extend(cells)
+    for name, count in counts.items():
+        reply.parameters[name].int64_param = count
+    return reply.SerializeToString()
 
 
 def _contents(tensor: pb.InferTensor, raw: bytes | None) -> bytes | NDArray[Any]:

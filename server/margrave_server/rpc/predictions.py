@@ -1,7 +1,8 @@
 """Predict and PredictStream."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from margrave.v1 import classifier_pb2 as pb
 from margrave.wire.arrays import write_matrix
 from margrave.wire.framing import Parts, field, join
 from margrave.wire.labels import write_labels
-from margrave_server.features.table import Table
 from margrave_server.learn.contract import Output
 from margrave_server.rpc.call import Rpc
 from margrave_server.rpc.routes import Routes
@@ -19,7 +19,7 @@ from margrave_server.rpc.tables import read_table
 from margrave_server.service import predictions
 from margrave_server.service.model import Prediction
 from margrave_server.service.model_cache import Served
-from margrave_server.service.predictions import OUTPUT_NAMES
+from margrave_server.service.predictions import OUTPUT_NAMES, EncodedRows
 
 _OUTPUTS = {pb.Output.Value(f"OUTPUT_{output.name}"): output for output in Output}
 _LABELS_ONLY = Output.NONE
@@ -31,7 +31,7 @@ _GROUP_BYTES, _GROUP_SECONDS = 2**14, 0.002
 async def predict(call: Rpc[pb.PredictRequest]) -> bytes:
     request = await call.request()
     served = await predictions.find(call, request.model, request.min_revision)
-    return await predictions.predict(call, served, _Batch(call, request, served, call.size))
+    return await _answer(call, served, request, call.size)
 
 
 async def predict_stream(call: Rpc[pb.PredictStreamRequest]) -> None:
@@ -47,8 +47,7 @@ async def predict_stream(call: Rpc[pb.PredictStreamRequest]) -> None:
                 elif batch.model not in ("", reference):
                     raise Malformed("a stream uses one model; name it in the first batch only")
                 size = call.size if len(batches) == 1 else batch.ByteSize()
-                request = _Batch(call, batch, served, size)
-                await replies.add(await predictions.predict(call, served, request))
+                await replies.add(await _answer(call, served, batch, size))
         except MargraveError:
             await replies.flush()
             raise
@@ -81,44 +80,36 @@ class _Replies:
             await self._call.write(reply)
 
 
-class _Batch:
-    def __init__(
-        self, call: Rpc[Any], request: pb.PredictRequest, served: Served, size: int
-    ) -> None:
-        self._request, self._served, self._limits = request, served, call.backend.limits
-        self.size = size
-        self.wanted = _read_outputs(outputs) if (outputs := request.outputs) else _LABELS_ONLY
-        self.spells_labels = not request.packed
+def _answer(
+    call: Rpc[Any], served: Served, request: pb.PredictRequest, size: int
+) -> Awaitable[bytes]:
+    table, packed, wanted = request.table, request.packed, _read_outputs(request.outputs)
+    read = partial(read_table, table, call.backend.limits, request.first_row)
+    rows = EncodedRows(size, read, table.HasField("dense") and not table.dense.values)
+    write = partial(_write, served, wanted, packed)
+    return predictions.predict(call, served, rows, wanted, write, spells_labels=not packed)
 
-    @property
-    def packed(self) -> bool:
-        table = self._request.table
-        return table.HasField("dense") and not table.dense.values
 
-    def read(self) -> Table:
-        return read_table(self._request.table, self._limits, self._request.first_row)
-
-    def write(self, prediction: Prediction) -> bytes:
-        answers, classes = prediction.answers, self._served.model.info.classes
-        reply = pb.PredictResponse(
-            version=self._served.version,
-            filled_gaps=prediction.filled_gaps,
-            unseen_categories=prediction.unseen_categories,
-            out_of_range=prediction.out_of_range,
-        )
-        packed = not self.spells_labels
-        if packed:
-            write_labels(reply.labels, classes)
-            reply.labels.codes = answers.labels.astype(_CODE).tobytes()
-        else:
-            write_labels(reply.labels, [classes[position] for position in answers.labels.tolist()])
-        if self.wanted is not _LABELS_ONLY:
-            for output in self.wanted:
-                name = OUTPUT_NAMES[output]
-                write_matrix(getattr(reply, name), getattr(answers, name), packed=packed)
-            if not packed:
-                write_labels(reply.classes, classes)
-        return reply.SerializeToString()
+def _write(served: Served, wanted: Output, packed: bool, prediction: Prediction) -> bytes:
+    answers, classes = prediction.answers, served.model.info.classes
+    reply = pb.PredictResponse(
+        version=served.version,
+        filled_gaps=prediction.filled_gaps,
+        unseen_categories=prediction.unseen_categories,
+        out_of_range=prediction.out_of_range,
+    )
+    if packed:
+        write_labels(reply.labels, classes)
+        reply.labels.codes = answers.labels.astype(_CODE).tobytes()
+    else:
+        write_labels(reply.labels, [classes[position] for position in answers.labels.tolist()])
+    if wanted is not _LABELS_ONLY:
+        for output in wanted:
+            name = OUTPUT_NAMES[output]
+            write_matrix(getattr(reply, name), getattr(answers, name), packed=packed)
+        if not packed:
+            write_labels(reply.classes, classes)
+    return reply.SerializeToString()
 
 
 def _read_outputs(numbers: Sequence[pb.Output.ValueType]) -> Output:

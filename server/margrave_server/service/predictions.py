@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 from margrave.errors import LimitExceeded
 from margrave_server.features.table import Table
@@ -14,7 +15,6 @@ from margrave_server.service.model_cache import Served
 from margrave_server.service.offload import SMALL_MESSAGE_BYTES, compute, decode
 
 R = TypeVar("R")
-R_co = TypeVar("R_co", covariant=True)
 
 # An output has this name among the answers, and in the replies of every protocol.
 OUTPUT_NAMES = {output: str(output.name).lower() for output in Output}
@@ -31,24 +31,13 @@ _LARGEST_REPLY_BYTES = 2**30
 _COPIES_OF_REQUEST = 3
 
 
-class EncodedRows(Protocol):
+@dataclass(slots=True)
+class EncodedRows:
     """`size` bytes of a request. They are `packed` if `read` only copies them."""
 
     size: int
-
-    @property
-    def packed(self) -> bool: ...
-
-    def read(self) -> Table: ...
-
-
-class Request(EncodedRows, Protocol[R_co]):
-    """One batch to predict. `spells_labels` if its reply has each row's label in full."""
-
-    wanted: Output
-    spells_labels: bool
-
-    def write(self, prediction: Prediction) -> R_co: ...
+    read: Callable[[], Table]
+    packed: bool = False
 
 
 async def find(call: Call, reference: str, min_revision: int = 0) -> Served:
@@ -63,24 +52,40 @@ def allowed_outputs(call: Call, model: Model) -> Output:
     return outputs if call.caller.role is Role.MANAGE else outputs & ~_REVEALING
 
 
-async def predict(call: Call, served: Served, request: Request[R]) -> R:
-    start, model, wanted = time.perf_counter(), served.model, request.wanted
+async def predict(
+    call: Call,
+    served: Served,
+    rows: EncodedRows,
+    wanted: Output,
+    write: Callable[[Prediction], R],
+    spells_labels: bool = True,
+) -> R:
+    """The reply that `write` makes. It `spells_labels` if it has each row's label in full."""
+    start, model = time.perf_counter(), served.model
     limits, manages = call.backend.limits, call.caller.role is Role.MANAGE
     if not manages and wanted & _REVEALING:
         call.caller.require(Role.MANAGE, action="see densities and point scores")
 
-    def memory(rows: int) -> int:
-        reply_bytes = _check_reply(model, request, rows, min(limits.bytes, _LARGEST_REPLY_BYTES))
-        return reply_bytes + model.check_growth(rows, wanted, limits)
+    def memory(count: int) -> int:
+        classes, most_bytes = model.info.classes, min(limits.bytes, _LARGEST_REPLY_BYTES)
+        reply_row_bytes = 8 * len(classes) * wanted.value.bit_count()
+        if spells_labels:
+            reply_row_bytes += max(map(len, map(str, classes)))
+        if count * reply_row_bytes > most_bytes:
+            raise LimitExceeded(
+                f"the reply for {count:,} rows would pass {most_bytes:,} bytes; "
+                f"send batches of at most {most_bytes // reply_row_bytes:,} rows"
+            )
+        return count * reply_row_bytes + model.check_growth(count, wanted, limits)
 
     def answer(table: Table) -> tuple[Prediction, R]:
         prediction = model.predict(table, wanted)
         if not manages:
             # Apart, the counts would say whether one person's value was in the training table.
             prediction.unseen_categories += prediction.rare_categories
-        return prediction, request.write(prediction)
+        return prediction, write(prediction)
 
-    prediction, reply = await for_rows(call, request, model.classifier.cost_per_row, memory, answer)
+    prediction, reply = await for_rows(call, rows, model.classifier.cost_per_row, memory, answer)
     seconds, metrics = time.perf_counter() - start, call.backend.metrics.model(served.name)
     call.afterwards(metrics.count, served.version, prediction, seconds)
     return reply
@@ -114,17 +119,3 @@ async def for_rows(
             table = await decode(rows.size, rows.read)
         reservation.grow(memory(table.shape[0]))
         return await compute(cost(table), answer, table)
-
-
-def _check_reply(model: Model, request: Request[object], rows: int, most_bytes: int) -> int:
-    """About how many bytes the reply will have."""
-    classes = model.info.classes
-    row_bytes = 8 * len(classes) * request.wanted.value.bit_count()
-    if request.spells_labels:
-        row_bytes += max(map(len, map(str, classes)))
-    if rows * row_bytes > most_bytes:
-        raise LimitExceeded(
-            f"the reply for {rows:,} rows would pass {most_bytes:,} bytes; "
-            f"send batches of at most {most_bytes // row_bytes:,} rows"
-        )
-    return rows * row_bytes
