@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from margrave.errors import InvalidInput
 from margrave_server.learn.arrays import Floats, Rows, require_array
@@ -46,9 +46,9 @@ class KernelExpansion:
         count = len(support)
         places = np.empty(len(examples), np.int64)
         places[support] = np.arange(count)
-        pairs = np.repeat(np.arange(len(solutions)), [len(one.support) for one in solutions])
+        starts = np.cumsum([0, *(len(solution.support) for solution in solutions)])
         values = np.concatenate([solution.dual_coef for solution in solutions])
-        coefficients = csr_array((values, (places[members], pairs)), (count, len(solutions)))
+        coefficients = csc_array((values, places[members], starts), (count, len(solutions))).tocsr()
         if kernel.name == "precomputed":
             ones = np.ones(count), examples.origins[support], np.arange(count + 1)
             centres = csr_array(ones, (count, examples.rows.shape[1]))
@@ -62,7 +62,7 @@ class KernelExpansion:
 
     @cached_property
     def cost_per_row(self) -> int:
-        return int(self._tiling.cost_per_value * self.centres.shape[0] + self.coefficients.nnz)
+        return int(self.tiling.cost_per_value * self.centres.shape[0] + self.coefficients.nnz)
 
     def rescaled(self, slopes: Floats, offsets: Floats) -> "KernelExpansion":
         """slope × f + offset, for each pair."""
@@ -86,10 +86,16 @@ class KernelExpansion:
             )
         return decisions
 
+    def estimates(self, rows: Rows) -> tuple[Floats, Floats]:
+        """(n, pairs) decisions, in float32 if that is faster, and (n,) the most they are off by."""
+        if self.kernel.is_radial:
+            return self._sums.estimates(rows)
+        return self.pair_decisions(rows, exact=True), np.zeros(rows.shape[0])
+
     @cached_property
-    def _tiling(self) -> Tiling:
+    def tiling(self) -> Tiling:
         return Tiling(self.kernel, self.centres)
 
     @cached_property
     def _sums(self) -> Sums:
-        return Sums(self._tiling, self.coefficients, self.biases)
+        return Sums(self.tiling, self.coefficients, self.biases)

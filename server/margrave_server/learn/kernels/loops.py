@@ -51,6 +51,7 @@ class Formula(NamedTuple):
     Attributes:
         expanded: In float32, dense L2 distances come from products and norms, as sparse ones always
             do. That halves the arithmetic, and has more rounding error far from the origin.
+        bare: Give the sum over the columns, a distance or a product, and not the kernel of it.
     """
 
     kind: int
@@ -58,9 +59,10 @@ class Formula(NamedTuple):
     coef0: float
     degree: int
     expanded: bool = False
+    bare: bool = False
 
 
-FORMULA_TYPE = numba.types.NamedTuple([int64, float64, float64, int64, boolean], Formula)
+FORMULA_TYPE = numba.types.NamedTuple([int64, float64, float64, int64, boolean, boolean], Formula)
 
 
 @inlined
@@ -87,7 +89,7 @@ def _place(slotted: bool, slots: Any, column: Any) -> Any:
 
 
 @subroutine
-def pack(kind: int, queries: Points, chosen: Indices, panel: Any, slots: Any) -> None:
+def pack(queries: Points, chosen: Indices, panel: Any, slots: Any) -> None:
     """Transpose the chosen queries into the panel. Spare lanes are zero."""
     lanes, zero = width_of(panel), filled(panel, 0)
     store(panel, 0, zero)
@@ -97,7 +99,6 @@ def pack(kind: int, queries: Points, chosen: Indices, panel: Any, slots: Any) ->
     for lane in range(len(chosen)):
         query = chosen[lane]
         start, stop = queries.starts[query], queries.starts[query + 1]
-        norm = 0.0 if kind == LAPLACIAN else queries.squared_norms[query]
         if queries.sparse:
             for entry in range(start, stop):
                 column = np.uint64(at(queries.columns, entry))
@@ -107,12 +108,10 @@ def pack(kind: int, queries: Points, chosen: Indices, panel: Any, slots: Any) ->
                     used += 1
                 place = np.uint64(_place(len(slots) > 0, slots, np.int64(column)) * lanes + lane)
                 panel[place] = at(queries.values, entry)
-                if kind == LAPLACIAN:
-                    norm += abs(at(queries.values, entry))
         else:
             for row in range(stop - start):
                 panel[np.uint64((_COLUMNS + row) * lanes + lane)] = at(queries.values, start + row)
-        panel[lane] = norm
+        panel[lane] = queries.squared_norms[query]
 
 
 @subroutine
@@ -125,11 +124,16 @@ def unpack(queries: Points, chosen: Indices, slots: Any) -> None:
 
 @specialised
 def _plus_term(kind: int, total: Any, x: Any, z: Any) -> Any:
-    """Add one column's part of a product, an L1 distance or a squared L2 distance."""
+    """Add one column's part of a product, a squared L2 distance or half an L1 distance.
+
+    The half is exact, and moves the addition to the multipliers, which would otherwise be idle.
+    """
     if kind > LAPLACIAN:
         return multiply_add(x, z, total)
     step = x - z
-    return total + absolute(step) if kind == LAPLACIAN else multiply_add(step, step, total)
+    if kind == LAPLACIAN:
+        return multiply_add(absolute(step), 0.5, total)
+    return multiply_add(step, step, total)
 
 
 @specialised
@@ -143,7 +147,9 @@ def _dense_tile(
         b = at(strip, min(row + 1, last)) * centres.width
         c = at(strip, min(row + 2, last)) * centres.width
         d = at(strip, min(row + 3, last)) * centres.width
-        for first in range(0, centres.width, band):
+        # A range with this step would divide, which costs as much as several columns.
+        first = 0
+        while first < centres.width:
             sum_a = sum_b = sum_c = sum_d = filled(tile, 0)
             for column in range(first, min(first + band, centres.width)):
                 x = load(panel, (_COLUMNS + column) * lanes)
@@ -151,15 +157,16 @@ def _dense_tile(
                 sum_b = _plus_term(kind, sum_b, x, at(values, b + column))
                 sum_c = _plus_term(kind, sum_c, x, at(values, c + column))
                 sum_d = _plus_term(kind, sum_d, x, at(values, d + column))
-            _add_band(tile, row, sum_a, first)
-            _add_band(tile, row + 1, sum_b, first)
-            _add_band(tile, row + 2, sum_c, first)
-            _add_band(tile, row + 3, sum_d, first)
+            _add_band(kind, tile, row, sum_a, first)
+            _add_band(kind, tile, row + 1, sum_b, first)
+            _add_band(kind, tile, row + 2, sum_c, first)
+            _add_band(kind, tile, row + 3, sum_d, first)
+            first += band
 
 
 @specialised
-def _add_band(tile: Any, row: int, total: Any, first_column: int) -> None:
-    place = row * width_of(tile)
+def _add_band(kind: int, tile: Any, row: int, total: Any, first_column: int) -> None:
+    place, total = row * width_of(tile), total * 2 if kind == LAPLACIAN else total
     store(tile, place, total + load(tile, place) if first_column else total)
 
 
@@ -187,10 +194,8 @@ def _direct_distance(kind: int, first: Points, i: int, second: Points, j: int) -
 
 @specialised
 def _plus_entry(kind: int, total: Any, x: Any, z: Any) -> Any:
-    """Add a centre's entry to x·z, or for the Laplacian kernel to ‖x − z‖₁ − ‖x‖₁."""
-    return (
-        total + (absolute(x - z) - absolute(x)) if kind == LAPLACIAN else multiply_add(x, z, total)
-    )
+    """Add a centre's entry to x·z, which for the Laplacian kernel is as `Layout` defines it."""
+    return total + smaller(x, z) if kind == LAPLACIAN else multiply_add(x, z, total)
 
 
 @specialised
@@ -200,16 +205,17 @@ def _sparse_tile(
     """Sums over the centres' entries alone, in two chains to hide the additions' latency."""
     lanes, columns, values = width_of(tile), centres.columns, centres.values
     for row in range(len(strip)):
-        start, stop = at(centres.starts, at(strip, row)), at(centres.starts, at(strip, row) + 1)
+        entry, stop = at(centres.starts, at(strip, row)), at(centres.starts, at(strip, row) + 1)
         even = odd = filled(tile, 0)
-        for entry in range(start, stop - 1, 2):
+        while entry + 1 < stop:
             x = load(panel, _place(slotted, slots, at(columns, entry)) * lanes)
             y = load(panel, _place(slotted, slots, at(columns, entry + 1)) * lanes)
             even = _plus_entry(kind, even, x, at(values, entry))
             odd = _plus_entry(kind, odd, y, at(values, entry + 1))
-        if (stop - start) & 1:
-            x = load(panel, _place(slotted, slots, at(columns, stop - 1)) * lanes)
-            even = _plus_entry(kind, even, x, at(values, stop - 1))
+            entry += 2
+        if entry < stop:
+            x = load(panel, _place(slotted, slots, at(columns, entry)) * lanes)
+            even = _plus_entry(kind, even, x, at(values, entry))
         store(tile, row * lanes, even + odd)
 
 
@@ -223,20 +229,25 @@ def _add_norms(
     panel: Any,
     tile: Any,
 ) -> None:
-    """Make distances, such as ‖x‖² + ‖z‖² − 2 x·z, and take those of near pairs again directly."""
+    """Make the distances ‖x‖² + ‖z‖² − 2 x·z, and take those of near pairs again directly."""
     lanes, near = width_of(tile), NEAR_UNDER_ROOT if kind == EXPONENTIAL else _NEAR
+    # `smaller` turns the NaN of an overflow into a reason to look again.
+    worst = filled(tile, -1)
+    for row in range(len(strip)):
+        norms = load(panel, 0) + at(centres.squared_norms, at(strip, row))
+        distances = multiply_add(load(tile, row * lanes), -2, norms)
+        store(tile, row * lanes, distances)
+        worst = larger(smaller(norms * near - distances, 0), worst)
+    if first_at_least(worst, 0) >= len(chosen):
+        return
     for row in range(len(strip)):
         centre = at(strip, row)
-        own = 0.0 if kind == LAPLACIAN else at(centres.squared_norms, centre)
-        norms = load(panel, 0) + own
-        distances = norms + load(tile, row * lanes) * (1 if kind == LAPLACIAN else -2)
-        store(tile, row * lanes, distances)
-        # `smaller` turns the NaN of an overflow into a reason to look again.
-        if first_at_least(smaller(norms * near - distances, 0), 0) < len(chosen):
-            for lane in range(len(chosen)):
-                if not tile[row * lanes + lane] > (panel[lane] + own) * near:
-                    direct = _direct_distance(kind, queries, chosen[lane], centres, centre)
-                    tile[row * lanes + lane] = direct
+        own = at(centres.squared_norms, centre)
+        excess = (load(panel, 0) + own) * near - load(tile, row * lanes)
+        for lane in range(first_at_least(smaller(excess, 0), 0), len(chosen)):
+            if not tile[row * lanes + lane] > (panel[lane] + own) * near:
+                direct = _direct_distance(kind, queries, chosen[lane], centres, centre)
+                tile[row * lanes + lane] = direct
 
 
 @subroutine
@@ -245,8 +256,8 @@ def _apply_formula(formula: Formula, tile: Any, count: int) -> None:
     lanes, gain = width_of(tile), filled(tile, -LOG2_E * formula.gamma)
     if formula.kind == EXPONENTIAL:
         for row in range(count):
-            store(tile, row * lanes, square_root(load(tile, row * lanes)))
-    if DISTANCE < formula.kind <= LAPLACIAN:
+            store(tile, row * lanes, exp2(square_root(load(tile, row * lanes)) * gain))
+    elif DISTANCE < formula.kind <= LAPLACIAN:
         for row in range(count):
             store(tile, row * lanes, exp2(load(tile, row * lanes) * gain))
     elif formula.kind != DISTANCE:
@@ -292,7 +303,8 @@ def fill_tile(
         _dense_tile(DISTANCE, centres, strip, panel, width, tile)
     if expanded and kind <= LAPLACIAN:
         _add_norms(kind, queries, chosen, centres, strip, panel, tile)
-    _apply_formula(formula, tile, len(strip))
+    if not formula.bare:
+        _apply_formula(formula, tile, len(strip))
 
 
 @subroutine
@@ -307,5 +319,5 @@ def fill_row(formula: Formula, query: Any, panels: Any, values: Any) -> None:
         for column in range(width):
             centres = load(panels, (panel * width + column) * lanes)
             total = _plus_term(formula.kind, total, centres, at(query, column))
-        store(values, panel * lanes, total)
+        _add_band(formula.kind, values, panel, total, 0)
     _apply_formula(formula, values, count)

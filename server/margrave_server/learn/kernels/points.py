@@ -46,17 +46,23 @@ class Layout:
 
     Distances do not depend on the origin, so it can be each column's median. That takes away
     offsets, such as a timestamp's, and turns a column that is mostly one value into mostly zeros.
+
+    Attributes:
+        manhattan: Distances are L1. Between nonnegative rows that is ‖x‖² + ‖z‖² − 2 x·z for the
+            product x·z = Σ min(x, z). So a "squared norm" is then the L1 norm, and each sparse
+            column becomes two: its positive and its negative part.
     """
 
     origin: Floats
     sparse: bool
+    manhattan: bool
 
     @classmethod
-    def suiting(cls, rows: Rows, *, centred: bool) -> "Layout":
+    def suiting(cls, rows: Rows, *, centred: bool, manhattan: bool) -> "Layout":
         count, width = rows.shape
         origin = np.zeros(width)
         if not count:
-            return cls(origin, sparse=True)
+            return cls(origin, sparse=True, manhattan=manhattan)
         sample = rows[np.linspace(0, count - 1, min(count, _SAMPLE)).astype(np.int64)]
         size, common, rare_entries = sample.shape[0], slice(None), 0
         if isinstance(sample, csr_array):
@@ -69,12 +75,12 @@ class Layout:
         # A sample of unusually full rows must not make a very sparse table dense.
         if isinstance(rows, csr_array) and 20 * rows.nnz < count * width:
             density = 0.0
-        return cls(origin, suits_sparse(density, width))
+        return cls(origin, suits_sparse(density, width), manhattan)
 
     def place(self, rows: Rows) -> Points:
         if not (self.sparse and isinstance(rows, csr_array)):
             dense = rows.toarray() if isinstance(rows, csr_array) else np.ascontiguousarray(rows)
-            return _place_dense(dense, self.origin, self.sparse)
+            return _place_dense(dense, self.origin, self.sparse, self.manhattan)
         count, width = rows.shape
         if self.origin.any():
             rows = rows - csr_array(np.ones((count, 1))) @ csr_array(self.origin[None])
@@ -83,27 +89,39 @@ class Layout:
         rows.eliminate_zeros()
         rows.sort_indices()
         columns, starts = rows.indices.astype(np.int32), rows.indptr.astype(np.int64)
-        return _measured(rows.data, columns, starts, width, True)
+        return _measured(rows.data, columns, starts, width, True, self.manhattan)
 
 
 @compiled(
-    [writes(float64), writes(int32), writes(int64), int64, boolean], serving=True, allocates=True
+    [writes(float64), writes(int32), writes(int64), int64, boolean, boolean],
+    serving=True,
+    allocates=True,
 )
 def _measured(
-    values: Floats, columns: NDArray[np.int32], starts: Indices, width: int, sparse: bool
+    values: Floats,
+    columns: NDArray[np.int32],
+    starts: Indices,
+    width: int,
+    sparse: bool,
+    manhattan: bool,
 ) -> Points:
+    if sparse and manhattan:
+        width *= 2
+        for entry in range(len(values)):
+            columns[entry] = 2 * columns[entry] + (values[entry] < 0)
+            values[entry] = abs(values[entry])
     squared_norms, most_entries = np.empty(len(starts) - 1), 0
     for row in range(len(squared_norms)):
         total = 0.0
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            total += values[entry] * values[entry]
+            total += abs(values[entry]) if manhattan else values[entry] * values[entry]
         squared_norms[row] = total
         most_entries = max(most_entries, starts[row + 1] - starts[row])
     return Points(values, columns, starts, squared_norms, width, most_entries, sparse)
 
 
-@compiled([reads(float64, 2), reads(float64), boolean], serving=True, allocates=True)
-def _place_dense(rows: Floats, origin: Floats, sparse: bool) -> Points:
+@compiled([reads(float64, 2), reads(float64), boolean, boolean], serving=True, allocates=True)
+def _place_dense(rows: Floats, origin: Floats, sparse: bool, manhattan: bool) -> Points:
     count, width = rows.shape
     entries = 0 if sparse else count * width
     for row in range(count if sparse else 0):
@@ -127,4 +145,4 @@ def _place_dense(rows: Floats, origin: Floats, sparse: bool) -> Points:
                 values[first + np.uint64(column)] = cells[column] - origin[column]
             kept += np.uint64(width)
         starts[row + 1] = kept
-    return _measured(values, columns[:entries], starts, width, sparse)
+    return _measured(values, columns[:entries], starts, width, sparse, manhattan)

@@ -55,23 +55,22 @@ class Rounding:
     def of(cls, tiling: Tiling) -> "Rounding | None":
         """None where there is no bound, or squared distances would leave float32's range."""
         points, (kind, gamma, *_) = tiling.double, tiling.formula
-        # What turns a squared distance into kernel widths, squared.
-        scale = gamma if kind == GAUSSIAN else gamma * gamma
+        # What turns a squared norm into s², or the Laplacian kernel's L1 norm into s.
+        scale = gamma * gamma if kind == EXPONENTIAL else gamma
         if kind not in (GAUSSIAN, EXPONENTIAL, LAPLACIAN) or not 1e-20 < scale < 1e20:
             return None
         if not scale * float(points.squared_norms.max(initial=0)) < 1e12:
             return None
-        entries, s_squared = np.diff(points.starts), scale * points.squared_norms
+        entries, reach = np.diff(points.starts), scale * points.squared_norms
         banded = np.minimum(entries, BAND) + entries / BAND
         roundings = 13 + (entries / 2 if points.sparse else banded)
         expanded = points.sparse or tiling.formula.expanded
         if kind == GAUSSIAN and expanded:
-            units, growth = roundings * s_squared, gamma * roundings
+            units, growth = roundings * reach, gamma * roundings
         elif kind == GAUSSIAN:
             units, growth = (entries + 6) / np.e + 1, np.full(len(entries), gamma)
         else:
-            # ‖z‖₁ is at most √entries ‖z‖₂.
-            s = np.sqrt(s_squared * entries if kind == LAPLACIAN else s_squared)
+            s = reach if kind == LAPLACIAN else np.sqrt(reach)
             units, growth = 2 * s + (entries + 6) / np.e, np.zeros(len(entries))
             if expanded:
                 root = 1 if kind == LAPLACIAN else 0.5 / NEAR_UNDER_ROOT**0.5

@@ -23,7 +23,7 @@ _TRANSPOSED = 2048
 _FEW = lane_count(np.float64)
 # In multiply-adds: less work is done before float32's conversions and checks would be.
 _LEAST_SINGLE_WORK = 1 << 21
-# Decisions have a scale of 1, so the sums' error bounds add up to about the share of rows that
+# Decisions have a scale of 1, so the error bound of a comparison is about the share of rows that
 # must be done again. Past this, float32 saves nothing.
 _MOST_ERROR = 0.5
 # Under a smaller bound, the coefficients would underflow in float32.
@@ -68,6 +68,8 @@ class _SingleTerms(NamedTuple):
     terms: Terms
     fixed: Floats
     growth: Floats
+    # Each sum's bound at one kernel width from the origin.
+    typical: Floats
 
 
 class Sums:
@@ -87,18 +89,40 @@ class Sums:
         sums = partial(block_sums, tiling, terms=self._terms, biases=self._biases)
         return sums_by_block(tiling, queries, len(self._biases), sums, np.float64)
 
+    def estimates(self, queries: Rows) -> tuple[Floats, Floats]:
+        """In float32 if that is faster, with a proven bound for each query's errors."""
+        single = self._single_for(queries)
+        if single is None or 2 * single.typical.max() > _MOST_ERROR:
+            return self.exact(queries), np.zeros(queries.shape[0])
+
+        def with_bound(block: Points, asked: Indices) -> Floats:
+            sums, bounds = self._single_block(single, block, asked)
+            return np.vstack([sums, bounds.max(axis=0)])
+
+        found = sums_by_block(self._tiling, queries, len(self._biases) + 1, with_bound)
+        return found[:, :-1], found[:, -1]
+
     def with_exact_signs(self, queries: Rows) -> Floats:
         """In float32 for each query whose signs that is proven to get right, else in float64."""
-        count, tiling = queries.shape[0], self._tiling
-        work = count * len(tiling.everyone) * tiling.cost_per_value
-        if count <= _FEW or work < _LEAST_SINGLE_WORK or self._single_terms is None:
+        single = self._single_for(queries)
+        if single is None or single.typical.sum() > _MOST_ERROR:
             return self.exact(queries)
-        single = partial(self._single_block, self._single_terms)
-        sums = sums_by_block(tiling, queries, len(self._biases), single)
+
+        def nan_if_unsure(block: Points, asked: Indices) -> Floats:
+            sums, bounds = self._single_block(single, block, asked)
+            sums[0, ~(np.abs(sums) > bounds).all(axis=0)] = np.nan
+            return sums
+
+        sums = sums_by_block(self._tiling, queries, len(self._biases), nan_if_unsure)
         # Gathered from all the blocks, the uncertain rows fill whole vectors.
         if len(uncertain := np.flatnonzero(np.isnan(sums[:, 0]))):
             sums[uncertain] = self.exact(queries[uncertain])
         return sums
+
+    def _single_for(self, queries: Rows) -> _SingleTerms | None:
+        count, tiling = queries.shape[0], self._tiling
+        work = count * len(tiling.everyone) * tiling.cost_per_value
+        return self._single_terms if count > _FEW and work >= _LEAST_SINGLE_WORK else None
 
     @cached_property
     def _single_terms(self) -> _SingleTerms | None:
@@ -107,19 +131,19 @@ class Sums:
         sizes = abs(self._coefficients).T
         fixed, growth = sizes @ rounding.fixed, sizes @ rounding.growth
         typical = fixed + growth / self._tiling.formula.gamma
-        if not (typical.sum() < _MOST_ERROR and (fixed > _LEAST_BOUND).all()):
+        if not (typical.max() < _MOST_ERROR and (fixed > _LEAST_BOUND).all()):
             return None
         terms = self._terms._replace(weights=self._terms.weights.astype(np.float32))
-        return _SingleTerms(terms, fixed[:, None], growth[:, None])
+        return _SingleTerms(terms, fixed[:, None], growth[:, None], typical)
 
-    def _single_block(self, bounded: _SingleTerms, queries: Points, asked: Indices) -> Floats:
-        """The first sum is NaN for a query with any sign that the bound leaves open."""
-        single = queries.in_single_precision()
-        sums = block_sums(self._tiling, single, asked, bounded.terms, self._biases)
+    def _single_block(
+        self, single: _SingleTerms, queries: Points, asked: Indices
+    ) -> tuple[Floats, Floats]:
+        """The sums and their error bounds, both (sums, asked). An overflow is not finite."""
+        rounded = queries.in_single_precision()
+        sums = block_sums(self._tiling, rounded, asked, single.terms, self._biases)
         with np.errstate(over="ignore", invalid="ignore"):
-            sure = np.abs(sums) > bounded.fixed + bounded.growth * queries.squared_norms
-        sums[0, ~sure.all(axis=0)] = np.nan
-        return sums
+            return sums, single.fixed + single.growth * queries.squared_norms
 
 
 def kernel_sum(kernel: Kernel, queries: Rows, centres: Rows, coefficients: Rows) -> Floats:

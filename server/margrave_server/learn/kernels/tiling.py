@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from scipy.sparse import csr_array
 
 from margrave_server.learn.arrays import Floats, Rows
 from margrave_server.learn.kernels.kernel import Kernel
@@ -84,12 +85,14 @@ class Tiling:
 
     def __init__(self, kernel: Kernel | None, centres: Rows) -> None:
         self.formula = _formula(kernel)
-        self.layout = Layout.suiting(centres, centred=self.formula.kind <= LAPLACIAN)
+        kind, gamma, *_ = self.formula
+        self.layout = Layout.suiting(
+            centres, centred=kind <= LAPLACIAN, manhattan=kind == LAPLACIAN
+        )
         self.double = self.layout.place(centres)
         self.everyone = np.arange(centres.shape[0])
         entries = len(self.double.values) // max(centres.shape[0], 1)
         self.cost_per_value = entries * (_SPARSE_COST if self.layout.sparse else 1) + _FINISH_COST
-        kind, gamma, *_ = self.formula
         if (
             kind in (GAUSSIAN, EXPONENTIAL)
             and not self.layout.sparse
@@ -101,6 +104,16 @@ class Tiling:
 
     def points(self, dtype: DTypeLike) -> Points:
         return self.double if dtype == np.float64 else self._single
+
+    def centred(self, dtype: DTypeLike) -> Rows:
+        """The centres less the layout's origin."""
+        values, columns, starts, *_ = self.points(dtype)
+        shape = len(self.everyone), len(self.layout.origin)
+        if not self.layout.sparse:
+            return values.reshape(shape)
+        if self.layout.manhattan:
+            values, columns = np.where(columns % 2, -values, values), columns // 2
+        return csr_array((values, columns, starts), shape)
 
     @cached_property
     def _single(self) -> Points:
@@ -125,24 +138,24 @@ class Tiling:
         )
 
     def tiles(
-        self, queries: Rows, dtype: DTypeLike = np.float64
+        self, queries: Rows, dtype: DTypeLike = np.float64, *, bare: bool = False
     ) -> Iterator[tuple[int, NDArray[Any]]]:
         """For a block of queries, (first, tile) with tile[j, i] = k(queries[i], centre first + j).
 
         A tile is C-ordered, has spare columns up to a whole number of vectors, and is overwritten
-        by the next.
+        by the next. If `bare`, it has the distances that the kernel is a function of.
         """
         asked, centres = self.layout.place(queries), self.points(dtype)
         if dtype == np.float32:
             asked = asked.in_single_precision()
-        everyone = np.arange(queries.shape[0])
+        everyone, formula = np.arange(queries.shape[0]), self.formula._replace(bare=bare)
         columns = padded(max(len(everyone), 1), dtype)
         height = max(_TILE_BYTES // (columns * centres.values.itemsize * STRIP), 4) * STRIP
         tile = aligned_empty(min(height, len(self.everyone)) * columns, dtype).reshape(-1, columns)
         for first in range(0, len(self.everyone), height):
             checkpoint()
             used = self.everyone[first : first + height]
-            write_values(self.formula, asked, everyone, centres, used, tile, self.everyone, 0)
+            write_values(formula, asked, everyone, centres, used, tile, self.everyone, 0)
             yield first, tile[: len(used)]
 
 

@@ -82,7 +82,7 @@ def write_values(
     lanes = width_of(tile)
     for first in range(0, len(asked), lanes):
         chosen, room = asked[first : first + lanes], out.shape[1] - offset - first
-        pack(formula.kind, queries, chosen, panel, slots)
+        pack(queries, chosen, panel, slots)
         for top in range(0, len(used), STRIP):
             strip = used[top : top + STRIP]
             fill_tile(formula, queries, chosen, centres, strip, panel, slots, tile)
@@ -121,7 +121,7 @@ def sum_values(
     weights, places, starts = terms
     for first in range(0, len(asked), lanes):
         chosen = asked[first : first + lanes]
-        pack(formula.kind, queries, chosen, panel, slots)
+        pack(queries, chosen, panel, slots)
         for sum_ in range(count):
             cursors[sum_] = starts[sum_]
             for lane in range(lanes):

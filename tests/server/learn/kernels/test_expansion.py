@@ -79,3 +79,15 @@ def test_parts_that_do_not_fit_together_are_refused():
             replace(expansion, **change)
     with pytest.raises(ValueError, match="not a kernel"):
         Kernel("poly", degree=-1)
+
+
+@pytest.mark.parametrize("density", [1.0, 0.15])
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+def test_estimates_are_within_their_bounds(name, density):
+    X, y = blobs(400, 36, classes=3, density=density)
+    expansion = fitted(Kernel(name, 0.05), examples_of(X, y))
+    estimates, bounds = expansion.estimates(X)
+    errors = np.abs(estimates - expansion.pair_decisions(X, exact=True)).max(axis=1)
+    assert errors.max() > 0, "float32 was not used"
+    assert (errors <= bounds).all()
+    assert bounds.max() < 0.01
