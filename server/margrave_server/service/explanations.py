@@ -10,7 +10,7 @@ from margrave_server.features.output import Prepared
 from margrave_server.features.table import Table
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.explanation import contributions, importance, novelty
-from margrave_server.learn.explanation.reference import Reference
+from margrave_server.learn.explanation.reference import Reference, once
 from margrave_server.service.access import Role
 from margrave_server.service.calls import Call
 from margrave_server.service.model import Model, check_prepared
@@ -57,15 +57,12 @@ async def explain(
 ) -> R:
     """For the manage role, since a contribution compares a cell with those of training rows."""
     served = await call.find(reference, Role.MANAGE, min_revision)
-    model, preparation, sample = served.model, served.model.preparation, _sample(served.model)
+    model, preparation = served.model, served.model.preparation
 
     def answer(table: Table) -> R:
         prepared = preparation.apply(table)
-        paths = contributions.Paths.of(
-            model.classifier, sample, preparation.sources, preparation.columns
-        )
         try:
-            return write(served, Explained(prepared, *paths.explain(prepared.rows)))
+            return write(served, Explained(prepared, *_paths(model).explain(prepared.rows)))
         except MargraveError as error:
             error.rows = tuple(row + table.first_row for row in error.rows)
             raise
@@ -85,6 +82,14 @@ async def novelties(
         return novelty.novelty(sample, model.preparation.unclipped.apply(table).rows)
 
     return served, await for_rows(call, rows, novelty.cost(sample), _memory(call, model, 1), answer)
+
+
+@once
+def _paths(model: Model) -> contributions.Paths:
+    preparation = model.preparation
+    return contributions.Paths.of(
+        model.classifier, _sample(model), preparation.sources, preparation.columns
+    )
 
 
 def _sample(model: Model) -> Reference:

@@ -1,6 +1,6 @@
 """Decisions on rows that take some input columns from one row and the rest from another."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -23,30 +23,26 @@ _CELL_COST = 100
 
 def decide(classifier: Classifier, rows: Rows) -> Floats:
     """(n, 1) decision values, or with more than two classes (n, classes)."""
+    checkpoint()
     decisions = classifier.predict(rows, Output.DECISIONS).decisions
     assert decisions is not None
     return decisions[:, None] if decisions.ndim == 1 else decisions
 
 
-def walk_cost(classifier: Classifier, rows: Rows, sources: Indices) -> int:
-    """The multiply-adds to decide a hybrid for each input column in which two such rows differ."""
-    cells = cells_per_row(rows)
-    return min(len(np.unique(sources)), 2 * cells) * (classifier.cost_per_row + _CELL_COST * cells)
+def walk_steps(rows: Rows, sources: Indices) -> int:
+    """About how many input columns two such rows differ in."""
+    return min(len(np.unique(sources)), 2 * cells_per_row(rows))
 
 
-def blocks(count: int, classifier: Classifier, *like: Rows) -> Iterator[Indices]:
-    """Runs of positions below `count`, short enough that as many rows and answers stay small."""
-    step = _BLOCK_CELLS // max(classifier.class_count, *map(cells_per_row, like)) + 1
-    for start in range(0, count, step):
-        checkpoint()
-        yield np.arange(start, min(start + step, count))
+def cost(classifier: Classifier, rows: Rows) -> int:
+    """The multiply-adds to build a hybrid of such rows and decide it."""
+    return classifier.cost_per_row + _CELL_COST * cells_per_row(rows)
 
 
-def differences(first: Rows, second: Rows, sources: Indices) -> tuple[Indices, Indices]:
-    """Each row and input column in which two matrices differ, in order of rows."""
-    rows, columns = (first != second).nonzero()
-    bound = sources.max() + 1
-    return np.divmod(np.unique(rows * bound + sources[columns]), bound)
+def blocks(count: int, cells_each: int) -> list[Indices]:
+    """Runs of the positions below `count`, short enough that their cells stay in the cache."""
+    step = _BLOCK_CELLS // cells_each + 1
+    return [np.arange(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def hybrids(first: Rows, second: Rows, from_first: Choice) -> Rows:

@@ -9,7 +9,7 @@ import numpy as np
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.contract import Classifier
 from margrave_server.learn.explanation import hybrids
-from margrave_server.learn.explanation.reference import Reference
+from margrave_server.learn.explanation.reference import Reference, cells_per_row
 
 # Multiply-adds for about a third of a second, so that a fit's report can wait for the result.
 BUDGET = 10**10
@@ -22,19 +22,20 @@ def importance(
     classifier: Classifier, reference: Reference, sources: Indices, columns: int
 ) -> Floats:
     """(columns,) shares that sum to 1. If none moves the decision, those in use share alike."""
-    random, size = np.random.default_rng(0), len(reference)
+    random, count = np.random.default_rng(0), len(reference)
     rows = _recombined(reference.rows, sources, random)
-    affordable = BUDGET // hybrids.walk_cost(classifier, rows, sources)
+    affordable = BUDGET // (hybrids.walk_steps(rows, sources) * hybrids.cost(classifier, rows))
     pairs = int(np.clip(affordable, _LEAST_PAIRS, _MOST_PAIRS))
-    changed = np.resize(random.permutation(size), pairs)
-    donors = (changed + random.integers(1, max(size, 2), pairs)) % size
+    changed = np.resize(random.permutation(count), pairs)
+    donors = (changed + random.integers(1, max(count, 2), pairs)) % count
     before = hybrids.decide(classifier, rows)
     # A hybrid can lie far from all the data, where a log density would outweigh every other pair.
     low, high = before.min(axis=0), before.max(axis=0)
-    totals = np.zeros(columns)
-    for some in hybrids.blocks(pairs, classifier, rows):
-        pair, column = hybrids.differences(rows[donors[some]], rows[changed[some]], sources)
-        for steps in hybrids.blocks(len(pair), classifier, rows):
+    totals, size = np.zeros(columns), max(classifier.class_count, cells_per_row(rows))
+    for some in hybrids.blocks(pairs, size):
+        pair, cell = (rows[donors[some]] != rows[changed[some]]).nonzero()
+        pair, column = np.divmod(np.unique(pair * np.int64(columns) + sources[cell]), columns)
+        for steps in hybrids.blocks(len(pair), size):
             which = some[pair[steps]]
             swapped = _swap(rows[donors[which]], rows[changed[which]], column[steps], sources)
             change = hybrids.decide(classifier, swapped).clip(low, high) - before[changed[which]]
