@@ -1,8 +1,8 @@
 """Prometheus metrics. Each series is looked up once, since that costs more than counting."""
 
 import time
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from prometheus_client import (
@@ -36,25 +36,25 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.gauge("calls_in_flight", "Calls that are being answered.", lambda: self.in_flight)
-        counter, histogram = self._counter, self._histogram
-        self.calls = counter("calls", "Finished calls.", "method", "code")
-        self.call_seconds = histogram(
-            "call_seconds", "The time of a call.", _CALL_BUCKETS, "method"
-        )
+        counter = partial(Counter, namespace="margrave", registry=self.registry)
+        histogram = partial(Histogram, namespace="margrave", registry=self.registry)
+        call_times = partial(histogram, buckets=_CALL_BUCKETS)
+        self.calls = counter("calls", "Finished calls.", ["method", "code"])
+        self.call_seconds = call_times("call_seconds", "The time of a call.", ["method"])
         self.fit_seconds = histogram(
-            "fit_seconds", "From a fit's last upload to its stored model.", _FIT_BUCKETS, "kind"
+            "fit_seconds", "From the upload to the stored model.", ["kind"], buckets=_FIT_BUCKETS
         )
-        self.prediction_seconds = histogram(
-            "prediction_seconds", "The time to answer one batch.", _CALL_BUCKETS, "model", "version"
+        self.prediction_seconds = call_times(
+            "prediction_seconds", "The time to answer one batch.", ["model", "version"]
         )
         self.errors = counter(
-            "prediction_errors", "Failed predictions.", "model", "version", "code"
+            "prediction_errors", "Failed predictions.", ["model", "version", "code"]
         )
-        self.rows = counter("predicted_rows", "Rows that were classified.", "model")
-        self.classes = counter("predicted_classes", "Rows by class position.", "model", "class")
-        self.missing = counter("filled_gaps", "Missing values that were imputed.", "model")
-        self.unseen = counter("unseen_categories", "Cells with a category new to it.", "model")
-        self.out_of_range = counter("out_of_range", "Cells far outside its training.", "model")
+        self.rows = counter("predicted_rows", "Rows that were classified.", ["model"])
+        self.classes = counter("predicted_classes", "Rows by class position.", ["model", "class"])
+        self.missing = counter("filled_gaps", "Missing values that were imputed.", ["model"])
+        self.unseen = counter("unseen_categories", "Cells with a category new to it.", ["model"])
+        self.out_of_range = counter("out_of_range", "Cells far outside its training.", ["model"])
         self._models: dict[str, ModelMetrics] = {}
 
     def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
@@ -79,15 +79,6 @@ class Metrics:
         if name not in self._models:
             self._models[name] = ModelMetrics(self, name)
         return self._models[name]
-
-    def _counter(self, name: str, description: str, *labels: str) -> Counter:
-        return Counter(f"margrave_{name}", description, labels, registry=self.registry)
-
-    def _histogram(
-        self, name: str, description: str, buckets: Sequence[float], *labels: str
-    ) -> Histogram:
-        name = f"margrave_{name}"
-        return Histogram(name, description, labels, registry=self.registry, buckets=buckets)
 
 
 class ModelMetrics:

@@ -20,7 +20,7 @@ _ACTIONS = ("fit", "alias", "delete")
 class _Change:
     """`created` is the time, and `actor` the name of the caller's token."""
 
-    request_id: str
+    request_id: str = ""
     created: str = ""
     actor: str = ""
 

@@ -133,6 +133,9 @@ class History:
             )
         return self.versions[number]
 
+    def named_by(self, alias: str) -> Stored | None:
+        return self.versions.get(self.aliases.get(alias, 0))
+
     def aliases_of(self, version: int) -> tuple[str, ...]:
         return tuple(sorted(alias for alias, named in self.aliases.items() if named == version))
 

@@ -6,10 +6,12 @@
 
 import logging
 import re
+import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import TypeAlias, TypeVar
 
@@ -65,22 +67,28 @@ class Log:
             _log.warning("the log entry %s is from a newer release", _key(name, history.newer))
         return replace(history, tag=tag)
 
-    def append(self, known: History, request_id: str, make: Callable[[History], Change]) -> History:
-        """Add what `make` gives for the latest history, unless this request has added an entry."""
-        history, stalls = self.refresh(known), 0
+    def append(
+        self, known: History, request_id: str, actor: str, make: Callable[[History], Change]
+    ) -> tuple[History, Change]:
+        """Add what `make` gives for the latest history, unless this request has added an entry.
+
+        Returns the history after that, and the request's entry. An empty id makes a new request.
+        """
+        history, stalls, request_id = self.refresh(known), 0, request_id or uuid.uuid4().hex
         while request_id not in history.requests:
             if history.newer:
                 raise history.doubt()
-            change, number = make(history), history.revision + 1
+            now, number = datetime.now(UTC).isoformat(timespec="seconds"), history.revision + 1
+            change = replace(make(history), request_id=request_id, created=now, actor=actor)
             self.objects.prepare_to_write()
             if self.objects.create(_key(history.name, number), encode(change)):
                 # The change is durable. Its copy guards against later damage, so it can follow.
                 self._copier.submit(self._copy, history.name, number, change)
-                return history.after([change])
+                return history.after([change]), change
             lost, history = history, self.refresh(history)
             if (stalls := stalls + (history.revision == lost.revision)) == _MOST_STALLS:
                 raise Unavailable(f"entry {number} of the store's log cannot be made or listed")
-        return history
+        return history, history.requests[request_id]
 
     def add_missing_copies(self, history: History) -> None:
         """Format 1 made none, and a crash or a failure of the store can leave one out."""

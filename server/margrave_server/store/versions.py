@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeAlias
 
 from margrave.errors import Cancelled, InUse, MargraveError, NotFound, StoreFull, Unavailable
@@ -54,6 +54,7 @@ class Store(Log):
         data: bytes | memoryview,
         request_id: str = "",
         abandoned: Callable[[], bool] = lambda: False,
+        actor: str = "",
         **facts: Any,
     ) -> tuple[History, Stored]:
         """Store a new version, unless this request has made one or is abandoned in time.
@@ -62,33 +63,25 @@ class Store(Log):
         """
         check_name(known.name)
         self.objects.prepare_to_write()
-        request_id, file = request_id or _new_id(), _new_id()
+        key = _file_key(known.name, file := uuid.uuid4().hex)
 
         def entry(history: History) -> Stored:
             if abandoned():
                 raise Cancelled("the caller has gone")
-            return Stored(
-                request_id=request_id,
-                created=_now(),
-                version=history.last_version + 1,
-                file=file,
-                size=len(data),
-                **facts,
-            )
+            return Stored(version=history.last_version + 1, file=file, size=len(data), **facts)
 
         written = False
         try:
-            self.objects.write(_file_key(known.name, file), data)
+            self.objects.write(key, data)
             written = True
-            history = self.append(known, request_id, entry)
+            history, made = self.append(known, request_id, actor, entry)
         except MargraveError as error:
             # If the store stopped answering, the entry may have been made, and it needs its file.
             if not (written and isinstance(error, Unavailable)):
-                self._discard(_file_key(known.name, file))
+                self._discard(key)
             raise
-        made = history.requests[request_id]
         if not (isinstance(made, Stored) and made.file == file):
-            self._discard(_file_key(known.name, file))
+            self._discard(key)
         return history, history.version(made.version or 0)
 
     def set_alias(
@@ -96,45 +89,33 @@ class Store(Log):
     ) -> History:
         """Point an alias at a version, or with None remove it."""
         check_alias(alias)
-        request_id = _new_id()
 
         def entry(history: History) -> Aliased:
             if version is not None:
-                check(history.versions.get(history.aliases.get(alias, 0)), history.version(version))
+                check(history.named_by(alias), history.version(version))
             elif alias not in history.aliases.keys() | history.doubted:
                 raise NotFound(f"the model {history.name!r} has no alias {alias!r}")
-            return Aliased(
-                request_id=request_id, created=_now(), actor=actor, alias=alias, version=version
-            )
+            return Aliased(alias=alias, version=version)
 
-        return self.append(known, request_id, entry)
+        return self.append(known, "", actor, entry)[0]
 
     def roll_back(
         self, known: History, alias: str, request_id: str, actor: str, check: MoveCheck
     ) -> tuple[History, int]:
         """Return an alias to the version that it named before, once for each request id."""
         check_alias(alias)
-        request_id = f"rollback {alias} {request_id or _new_id()}"
 
         def entry(history: History) -> Aliased:
-            previous = history.previous(alias)
-            check(history.versions.get(history.aliases.get(alias, 0)), previous)
-            return Aliased(
-                request_id=request_id,
-                created=_now(),
-                actor=actor,
-                alias=alias,
-                version=previous.version,
-                rollback=True,
-            )
+            check(history.named_by(alias), previous := history.previous(alias))
+            return Aliased(alias=alias, version=previous.version, rollback=True)
 
-        history = self.append(known, request_id, entry)
-        return history, history.requests[request_id].version or 0
+        request_id = request_id and f"rollback {alias} {request_id}"
+        history, made = self.append(known, request_id, actor, entry)
+        return history, made.version or 0
 
     def delete(self, known: History, version: int, actor: str) -> tuple[History, Stored]:
         known = self.refresh(known)
-        stored, request_id = known.version(version), _new_id()
-        key = _file_key(known.name, stored.file)
+        key = _file_key(known.name, (stored := known.version(version)).file)
 
         def entry(history: History) -> Deleted:
             history.version(version)
@@ -143,14 +124,15 @@ class Store(Log):
                     f"{history.name}@{version} cannot be deleted while the alias {aliases[0]!r} "
                     "names it; move or remove the alias first"
                 )
-            return Deleted(request_id=request_id, created=_now(), actor=actor, version=version)
+            return Deleted(version=version)
 
+        append = partial(self.append, known, uuid.uuid4().hex, actor, entry)
         try:
-            history = self.append(known, request_id, entry)
+            history, _ = append()
         except StoreFull:
             # The delete has just been found allowed, and only the file can make room for its entry.
             self.objects.delete(key)
-            history = self.append(known, request_id, entry)
+            history, _ = append()
         self._discard(key)
         return history, stored
 
@@ -189,14 +171,6 @@ class Store(Log):
         # No version needs it, so a failure here is logged and left to `tidy`.
         with suppress(MargraveError):
             self.objects.delete(key)
-
-
-def _new_id() -> str:
-    return uuid.uuid4().hex
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _file_key(name: str, file: str, suffix: str = "margrave") -> str:
