@@ -14,11 +14,11 @@ from margrave_server.http import schemas
 from margrave_server.http.call import HttpCall, Reply, json_reply, write_json
 from margrave_server.http.routes import Route
 from margrave_server.inference import protocol
-from margrave_server.inference.tensors import DTYPES, InputTensor, pack, the_input
+from margrave_server.inference.tensors import InputTensor, pack, the_input
 from margrave_server.learn.work import checkpoint
 from margrave_server.service import predictions
 from margrave_server.service.model_cache import Served
-from margrave_server.service.typed_rows import number_array
+from margrave_server.service.typed_rows import as_text, may_be_rounded, number_array
 
 _REQUEST = TypeAdapter(schemas.InferRequest)
 # With binary tensors, this header says where the JSON ends and they begin.
@@ -166,5 +166,7 @@ def _elements(tensor: schemas.Tensor) -> NDArray[Any]:
         raise Malformed(f"{the_input(tensor['name'])} has data that do not suit its type and shape")
     if datatype == "BYTES":
         return np.array(data, object)
-    is_exact = datatype in ("INT64", "UINT64") and types == {int}
-    return number_array(data, DTYPES[datatype] if is_exact else "f8")
+    numbers = number_array(data)
+    if float not in types and may_be_rounded(numbers):
+        return np.array(list(map(as_text, data)), object)
+    return numbers

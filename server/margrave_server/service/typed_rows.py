@@ -3,6 +3,7 @@
 A batch has many cells, so each pass over them is a loop in C, such as `map` or `np.fromiter`.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
@@ -21,8 +22,7 @@ _NUMBER_TYPES = {float, int}
 # A name that one row has takes a cell in every row, so n rows could ask for n² cells.
 _FREE_CELLS = 2**16
 _CELLS_PER_VALUE = 32
-# From here on a float64 cannot hold every integer, and two codes could become one.
-_INEXACT = 2**53
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def table_of_rows(
@@ -53,7 +53,7 @@ def table_of_rows(
         cells = list(chain.from_iterable(rows))
     if _NUMBER_TYPES.issuperset(map(type, cells)):
         matrix = number_array(cells).reshape(len(rows), width)
-        if not (abs(matrix) >= _INEXACT).any():
+        if not may_be_rounded(matrix):
             return Table(matrix, names, first_row)
     try:
         return Table(tuple(_column(cells[at::width]) for at in range(width)), names, first_row)
@@ -66,12 +66,17 @@ def table_of_rows(
         ) from None
 
 
-def number_array(values: Sequence[Any], dtype: str = "f8") -> NDArray[Any]:
+def number_array(values: Sequence[Any]) -> NDArray[np.float64]:
     """None becomes NaN."""
     try:
-        return np.fromiter(values, dtype, len(values))
+        return np.fromiter(values, np.float64, len(values))
     except OverflowError:
-        raise NotFinite("a whole number is too large for its type") from None
+        raise NotFinite("a whole number is too large for a 64-bit float") from None
+
+
+def may_be_rounded(numbers: NDArray[np.float64]) -> bool:
+    """Past 2⁵³ two whole numbers can become one float, so such codes are passed on as text."""
+    return bool((abs(numbers) >= 2**53).any())
 
 
 def factorise(cells: Sequence[AnyStr | None]) -> tuple[NDArray[np.int32], tuple[AnyStr, ...]]:
@@ -103,18 +108,21 @@ def _column(cells: Sequence[Any]) -> Column:
     types = set(map(type, cells)) - {NoneType}
     if types & {list, dict}:
         raise TypeError
-    if str in types:
-        return TextColumn(*factorise(cells if types == {str} else list(map(_as_text, cells))))
-    values = number_array(cells)
-    if types == {bool}:
-        return NumberColumn(values == 1, np.isnan(values))
-    if types == {int} and _INEXACT <= np.nanmax(abs(values)) < 2**63:
-        return NumberColumn(number_array([cell or 0 for cell in cells], "i8"), np.isnan(values))
-    return NumberColumn(values)
+    if str not in types:
+        values = number_array(cells)
+        if types == {bool}:
+            return NumberColumn(values == 1, np.isnan(values))
+        if types != {int} or not may_be_rounded(values):
+            return NumberColumn(values)
+    return TextColumn(*factorise(cells if types == {str} else list(map(as_text, cells))))
 
 
-def _as_text(cell: str | float | bool | None) -> str | None:
-    """A number or truth value in a column that also has text is read as it was typed."""
+def as_text(cell: str | float | bool | None) -> str | None:
+    """A number or a truth value, as it was typed."""
     if cell is None or isinstance(cell, str):
         return cell
-    return str(cell).lower().removesuffix(".0") if cell == cell else None
+    text = str(cell).lower().removesuffix(".0")
+    if _LIKE_THOUSANDS.fullmatch(text):
+        # A column with decimal commas would read 2.125 as 2,125. An exponent needs no mark.
+        return text.replace(".", "") + "e-3"
+    return text if cell == cell else None

@@ -48,7 +48,20 @@ def test_long_whole_numbers_stay_distinct_categories(http, sdk):
     for rows in ([[code] for code in codes], [{"code": code} for code in [*codes, None]]):
         reply = http("/v1/models/serials:predict", {"rows": rows}).json
         assert (reply["labels"][:2], reply.get("unseen_categories")) == (["a", "b"], None)
+    tensor = {"name": "code", "datatype": "INT64", "shape": [3], "data": [*codes, None]}
+    reply = http("/v2/models/serials/infer", {"inputs": [tensor]}).json
+    assert reply["outputs"][0]["data"][:2] == ["a", "b"]
     sdk.delete_model("serials", 1)
+
+
+def test_a_number_beside_text_is_not_read_by_the_columns_decimal_comma(http, sdk):
+    sdk.fit("commas", {"x": ["0,5", "1,25", "4,5", "5,75"] * 5}, [0, 0, 1, 1] * 5, mg.MaxMargin())
+    request = {"rows": [[2.125], ["2,125"], [""]], "outputs": ["decisions"]}
+    reply = http("/v1/models/commas:predict", request).json
+    assert reply["decisions"][:2] == pytest.approx(
+        sdk.model("commas").decision_function([[2.125]] * 2)
+    )
+    sdk.delete_model("commas", 1)
 
 
 def test_an_offer_of_http_2_is_passed_over_and_loses_no_body(http):
