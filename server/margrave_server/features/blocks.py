@@ -14,6 +14,10 @@ from margrave_server.learn.arrays import Floats, Indices
 _BLOCK_CELLS = 1 << 16
 # Fewer rows would not repay the Python that each separate column costs.
 _LEAST_COLUMN_ROWS = 500
+# A sample's rows: fewer in a wide table, so that it costs less than a pass over the cells.
+_SAMPLE_CELLS, _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 1 << 16, 256, 1024
+# Rarer columns are words or pixels, about which a sample says nothing.
+_LEAST_SAMPLED = 1 / 40
 
 
 class NumberBlocks:
@@ -23,6 +27,7 @@ class NumberBlocks:
         source: A matrix, or at least one column.
         picked: The matrix's columns to read, if not all of them.
         missing: Further values that are missing.
+        knee: Unless it is zero, a cell x comes out as sign(x) log(1 + |x| / knee).
     """
 
     def __init__(
@@ -30,12 +35,13 @@ class NumberBlocks:
         source: NDArray[Any] | csr_array | list[NDArray[Any]],
         picked: Indices | None = None,
         missing: Collection[float] = (),
+        knee: float = 0.0,
     ) -> None:
         if isinstance(source, csr_array) and picked is not None:
             source, picked = source[:, picked], None
         self._source: Any = source
         self._picked = picked
-        self._missing = list(missing)
+        self._missing, self.knee = list(missing), knee
         if isinstance(source, list):
             self.rows, self.width = len(source[0]), len(source)
         else:
@@ -50,7 +56,8 @@ class NumberBlocks:
         if not isinstance(self._source, csr_array) or 0 in self._missing:
             return None
         numbers: csr_array = self._source
-        if numbers.dtype != np.float64 or self._missing or not numbers.has_canonical_format:
+        is_changed = numbers.dtype != np.float64 or self._missing or self.knee
+        if is_changed or not numbers.has_canonical_format:
             numbers = numbers.astype(np.float64)
             numbers.sum_duplicates()
             numbers.data = self._floats(numbers.data)
@@ -79,6 +86,19 @@ class NumberBlocks:
             return self._floats(self._by_column[:, [position]].toarray()[:, 0])
         return self.take(slice(None), np.array([position]))[:, 0]
 
+    @cached_property
+    def sample(self) -> "Sample":
+        wanted = min(max(_SAMPLE_CELLS // self.width, _LEAST_SAMPLE_ROWS), _MOST_SAMPLE_ROWS)
+        rows = evenly_spaced(self.rows, wanted)
+        if self.sparse is None:
+            cells = self.take(rows).T.copy()
+            columns = np.flatnonzero(_count(cells != 0) > _LEAST_SAMPLED * len(rows))
+            return Sample(columns, cells[columns])
+        some = self.sparse[rows]
+        entries = np.bincount(some.indices, some.data != 0, self.width)
+        columns = np.flatnonzero(entries > _LEAST_SAMPLED * len(rows))
+        return Sample(columns, some[:, columns].T.toarray(order="C"))
+
     def find(self, test: Callable[[Floats, Any], Any]) -> tuple[int, Indices] | None:
         """A column and its rows where `test(cells, columns)`, starting from the first such cell."""
         if self.sparse is not None:
@@ -100,9 +120,51 @@ class NumberBlocks:
 
     def _floats(self, cells: NDArray[Any]) -> Floats:
         cells = np.ascontiguousarray(cells, np.float64)
-        return np.where(np.isin(cells, self._missing), np.nan, cells) if self._missing else cells
+        if self._missing:
+            cells = np.where(np.isin(cells, self._missing), np.nan, cells)
+        if self.knee:
+            # A quotient could overflow.
+            cells = np.sign(cells) * (np.log(np.abs(cells) + self.knee) - np.log(self.knee))
+        return cells
+
+
+class Sample:
+    """Evenly spaced rows of some columns. Loose tests on it spare most columns an exact one.
+
+    Attributes:
+        cells: (columns, rows) in the table's order, with NaN for whatever is not finite.
+        ordered: Each column's cells, sorted, with NaN last.
+        present, distinct: How many cells and how many different values each column has.
+        occupied: The share of each column's cells that are not zero.
+        moves: How often each column rises from one row to the next, and how often it falls.
+    """
+
+    def __init__(self, columns: Indices, cells: Floats) -> None:
+        finite = np.isfinite(cells)
+        cells[~finite] = np.nan
+        self.columns, self.cells, self.ordered = columns, cells, np.sort(cells)
+        self.present = _count(finite)
+        self.distinct = _count(self.ordered[:, 1:] > self.ordered[:, :-1]) + (self.present > 0)
+        self.occupied = _count(cells != 0) / cells.shape[1]
+        self.is_whole = _count(cells == np.floor(cells)) == self.present
+        self.moves = _count(cells[:, 1:] > cells[:, :-1]), _count(cells[:, 1:] < cells[:, :-1])
+
+    def where(self, chosen: NDArray[np.bool_]) -> Indices:
+        """The chosen columns' places among all those that were read."""
+        return self.columns[chosen]
+
+    def quantile(self, share: float) -> Floats:
+        places = (share * (self.present - 1) + 0.5).astype(np.int64)
+        return self.ordered[np.arange(len(places)), places]
+
+
+def _count(marks: NDArray[np.bool_]) -> NDArray[np.int16]:
+    """For each row. NumPy sums short integers several times faster."""
+    counts: NDArray[np.int16] = np.add.reduce(marks, axis=1, dtype=np.int16)
+    return counts
 
 
 def evenly_spaced(count: int, most: int) -> Indices:
     """Up to `most` positions below `count`, for a look at a long column."""
-    return np.linspace(0, count - 1, min(count, most)).astype(np.int64)
+    taken = min(count, most)
+    return np.arange(taken) * (count - 1) // max(taken - 1, 1)

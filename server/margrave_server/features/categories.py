@@ -95,9 +95,11 @@ class Categories(ColumnEncoder):
             yield codes == at
 
     def transform(self, cells: Cells, out: Output) -> None:
-        column, own = as_text(cells.column(self.column)), self._places
+        column, own, rules = as_text(cells.column(self.column)), self._places, cells.rules
         keys = column.parsed(category_keys)
-        found = [own[key] if key in own else self._other(key, cells.rules) for key in keys]
+        if cells.table.missing_values:
+            own = {key: own[key] for key in keys if key in own and not rules.declares_missing(key)}
+        found = [own[key] if key in own else self._other(key, rules) for key in keys]
         places = np.array([*found, self.null])[column.codes]
         if (places[0] if len(places) == 1 else places.min(initial=0)) < 0:
             out.missing += cells.count_missing(self.column, places == _MISSING)

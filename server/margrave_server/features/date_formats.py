@@ -21,11 +21,6 @@ ORDERS: tuple[Order, ...] = ("ymd", "dmy", "mdy")
 # A year of two digits lies in the hundred years from this one, which suits births and logs alike.
 _FIRST_YEAR = 1940
 
-LEAST_TIME = 1900
-# Years, alone or with more digits as in 20240131; a spreadsheet's days; Unix time in s and in ms.
-_TIME_RANGES = [(LEAST_TIME * 100**pairs, 2100 * 100**pairs) for pairs in range(6)]
-_TIME_RANGES += [(36_526, 51_136), (10**9, 22 * 10**8), (10**12, 22 * 10**11)]
-
 _NO_DATE = (math.nan,) * len(ORDERS)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -79,16 +74,6 @@ def settle_order(seconds: Floats, used: Mask) -> Order | None:
         best = [0] if 2 * spans[0] < others else best[1:]
     differ = not np.array_equal(seconds[:, best[0]], seconds[:, best[-1]], equal_nan=True)
     return None if differ else ORDERS[best[0]]
-
-
-def counts_time(cells: Floats) -> Mask:
-    """For each column, whether nine numbers in ten lie where one way of counting time does."""
-    least = 0.9 * np.maximum((cells == cells).sum(axis=0), 1)
-    # A measurement with a large offset is no time: it has fractions, or would span mere minutes.
-    is_wide = np.fmax.reduce(cells) > np.fmin.reduce(cells) + 1000
-    plausible = is_wide | ((cells == np.floor(cells)) & (cells < 10**9))
-    inside = [plausible & (low <= cells) & (cells < high) for low, high in _TIME_RANGES]
-    return np.asarray((np.sum(inside, axis=1) >= least).any(axis=0))
 
 
 def _parse(text: str) -> Sequence[float]:

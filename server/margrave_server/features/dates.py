@@ -88,7 +88,7 @@ class Dates(ColumnEncoder):
         yield self.column, Feature(column_name(names, self.column), "date", reason=reason)
 
     def fit(self, training: Training) -> Self:
-        seconds = self.read(training.cells)
+        seconds = training.times[self.column] = self.read(training.cells)
         scaling, moments = fit_scaling(NumberBlocks([seconds]), self.columns, training)
         missing = scaling.is_missing(seconds, 0)
         fitted = replace(self, scaling=scaling, step=training.step, has_value=True, parts=())

@@ -8,7 +8,7 @@ from margrave.errors import InvalidInput
 from margrave_server.features.blocks import evenly_spaced
 from margrave_server.features.encoder import Cells
 from margrave_server.features.faults import marked_cells, place
-from margrave_server.features.number_formats import Mark, Mask, Numerals
+from margrave_server.features.number_formats import Mark, Numerals
 from margrave_server.features.table import Column, NumberColumn, TextColumn
 
 _SAMPLE_ROWS = 256
@@ -28,9 +28,7 @@ def settle_marks(cells: Cells, columns: Mapping[int, Column], setting: str) -> d
     fractional = {at for at, column in columns.items() if texts and _has_fractions(column)}
     if not (usual or fractional):
         for at, column in texts.items():
-            numerals = column.parsed(Numerals)
-            unclear = numerals.ambiguous() if setting == "either" else numerals.ambiguous_commas()
-            _refuse_ambiguous(cells, at, column, unclear)
+            _refuse_ambiguous(cells, at, column, setting)
     # Plain numbers must give the same model whether they come as text or not.
     if not (
         given_mark(setting) or any("," in text for one in texts.values() for text in one.texts)
@@ -43,13 +41,12 @@ def settle_marks(cells: Cells, columns: Mapping[int, Column], setting: str) -> d
 
 
 def mark_to_read(cells: Cells, at: int, column: TextColumn, known: Mark, beside: list[int]) -> Mark:
-    """The column's own mark, else the model's, else that of the numeric columns beside it."""
-    numerals = column.parsed(Numerals)
-    if not numerals.ambiguous().any():
+    """The column's own mark, else the table's, the model's, or that of the columns beside it."""
+    if not column.parsed(Numerals).ambiguous().any():
         return known
-    mark = shown_mark([column]) or known or shown_mark(map(cells.column, beside))
-    if not mark:
-        _refuse_ambiguous(cells, at, column, numerals.ambiguous_commas())
+    mark = shown_mark([column]) or given_mark(cells.table.decimal) or known
+    if not (mark := mark or shown_mark(map(cells.column, beside))):
+        _refuse_ambiguous(cells, at, column, cells.table.decimal)
     return mark
 
 
@@ -69,8 +66,11 @@ def _has_fractions(column: Column) -> bool:
     return bool((values > np.floor(values)).any())
 
 
-def _refuse_ambiguous(cells: Cells, at: int, column: TextColumn, marked: Mask) -> None:
-    rows, texts = marked_cells(column, marked)
+def _refuse_ambiguous(cells: Cells, at: int, column: TextColumn, setting: str) -> None:
+    """A point is taken for the decimal mark, unless the setting says that it could be either."""
+    numerals = column.parsed(Numerals)
+    unclear = numerals.ambiguous() if setting == "either" else numerals.ambiguous_commas()
+    rows, texts = marked_cells(column, unclear)
     if len(rows):
         raise InvalidInput(
             f"the mark in {texts} could be for decimals or for thousands, and no cell shows which",

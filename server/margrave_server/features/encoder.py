@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from margrave.results.model import Feature
+from margrave_server.features.blocks import NumberBlocks
 from margrave_server.features.faults import Findings, missing_value
 from margrave_server.features.output import Output
 from margrave_server.features.reshape import column_at
@@ -62,8 +63,11 @@ class Training:
 
     Attributes:
         measured: Columns whose own value must stay a feature.
+        curved: The model need not be a hyperplane in the input's units, so it may use logarithms.
         occupied: The prepared cells other than zero in an average row, so far.
         encoders: Those that are being fitted.
+        numbers: The cells of numeric encoders, which inference and the fit read only once.
+        times: The cells of each column that holds dates or counts time, be it a feature or not.
     """
 
     cells: Cells
@@ -72,8 +76,11 @@ class Training:
     scale: bool
     findings: Findings
     measured: frozenset[int] = frozenset()
+    curved: bool = False
     occupied: float = 0.0
     encoders: Sequence["Encoder"] = ()
+    numbers: dict["Encoder", NumberBlocks] = field(default_factory=dict)
+    times: dict[int, Floats] = field(default_factory=dict)
 
     @property
     def step(self) -> float:
@@ -162,7 +169,7 @@ class Encoder(ABC):
     def spans(self) -> list[tuple[int, int]]:
         """The input columns that it reads, as the start and stop of each run of neighbours."""
 
-    @property
+    @cached_property
     def columns(self) -> Indices:
         return np.concatenate([np.arange(*span) for span in self.spans()])
 

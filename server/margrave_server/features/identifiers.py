@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from margrave_server.features.blocks import evenly_spaced
-from margrave_server.features.date_formats import counts_time
+from margrave_server.features.blocks import Sample, evenly_spaced
 from margrave_server.features.encoder import Training
+from margrave_server.features.number_columns import counts_time
 from margrave_server.features.reshape import with_nan
 from margrave_server.features.table import NumberColumn
 from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.repeats import scrambled
 
 UNIQUE_SHARE = 0.9
 _LEAST_VALUES = 12
@@ -58,7 +59,7 @@ class Identifiers:
             others -= self._hashes(known)
         if 2 * len(np.unique(others, return_index=True)[0]) < distinct:
             return counts
-        firsts = np.unique(others + _scrambled(codes, column), return_index=True)[1]
+        firsts = np.unique(others + _hashed(codes, column), return_index=True)[1]
         return np.bincount(firsts, minlength=len(counts)).astype(np.float64)
 
     def are_numbers_identifiers(self, column: int, cells: Floats) -> bool:
@@ -125,16 +126,24 @@ class Identifiers:
     def _hashes(self, position: int) -> NDArray[np.uint64]:
         column = self._training.cells.column(position)
         cells = with_nan(column) if isinstance(column, NumberColumn) else column.codes
-        return _scrambled(cells, position)
+        return _hashed(cells, position)
 
 
-def could_be_identifiers(sample: Floats) -> Indices:
-    """The columns of a sample of rows that are whole numbers, with no common value."""
-    ordered = np.sort(sample, axis=0)
-    stride = len(ordered) // 6 + 1
-    whole = ~(ordered > np.floor(ordered)).any(axis=0)
-    varied = (ordered[1:] > ordered[:-1]).sum(axis=0) >= _LEAST_VALUES - 1
-    return np.flatnonzero(whole & varied & (ordered[stride:] != ordered[:-stride]).all(axis=0))
+def could_be_identifiers(sample: Sample) -> Indices:
+    """The columns of whole numbers that differ in every row, are in order, or are long codes."""
+    varied = sample.is_whole & (sample.distinct >= _LEAST_VALUES) & (sample.occupied > 0.5)
+    if not varied.any():
+        return sample.where(varied)
+    # A row's copies are equal but for their row numbers, so they have one weighted sum.
+    numbering = varied & (sample.distinct == sample.present)
+    with np.errstate(all="ignore"):
+        terms = sample.cells * (np.log(np.arange(len(varied)) + np.pi) * ~numbering)[:, None]
+        sums = np.sort(terms.sum(axis=0, where=terms == terms))
+    rows = 1 + np.count_nonzero(sums[1:] > sums[:-1])
+    unique = sample.distinct >= UNIQUE_SHARE * (rows - (len(sums) - sample.present))
+    rises, falls = sample.moves
+    in_order = np.abs(rises - falls) >= (rises + falls) / 2
+    return sample.where(varied & (unique | in_order | (sample.ordered[:, 0] >= _LEAST_CODE)))
 
 
 def _is_short_scale(values: Floats) -> bool:
@@ -155,9 +164,7 @@ def _is_even(values: Floats) -> bool:
     return bool(distance <= max(0.1, 1.5 / np.sqrt(len(values))))
 
 
-def _scrambled(cells: NDArray[np.generic], column: int) -> NDArray[np.uint64]:
-    bits = cells.astype(np.float64).view(np.uint64) + np.uint64(column)
-    for _ in range(2):
-        bits ^= bits >> np.uint64(32)
-        bits *= np.uint64(0x9E3779B97F4A7C15)
-    return bits
+def _hashed(cells: NDArray[np.generic], column: int) -> NDArray[np.uint64]:
+    """With an odd factor for each column, so that a row's hashes can be added up."""
+    factor = scrambled(np.array([column + 1.0])) | np.uint64(1)
+    return scrambled(cells.astype(np.float64)) * factor

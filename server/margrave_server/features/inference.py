@@ -1,24 +1,29 @@
 """Each column's type, from its values and what the caller says of it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput
 from margrave.wording import listed, shown
-from margrave_server.features.blocks import NumberBlocks, evenly_spaced
+from margrave_server.features.blocks import NumberBlocks
 from margrave_server.features.categories import Categories, factorise, has_none_level
-from margrave_server.features.date_formats import LEAST_TIME, counts_time
 from margrave_server.features.dates import Dates
 from margrave_server.features.decimal_marks import given_mark, settle_marks
 from margrave_server.features.encoder import Encoder, Training
 from margrave_server.features.faults import column_list, column_name, marked_cells, place
 from margrave_server.features.identifiers import UNIQUE_SHARE, Identifiers, could_be_identifiers
 from margrave_server.features.names import named_by, repeated_name
-from margrave_server.features.number_formats import TIME, NumberFormat
+from margrave_server.features.number_columns import (
+    could_be_skewed,
+    log_knee,
+    rising_columns,
+    time_columns,
+)
+from margrave_server.features.number_formats import DURATION, NumberFormat
 from margrave_server.features.numbers import Numbers, read_numbers
 from margrave_server.features.reshape import as_text, with_nan
 from margrave_server.features.table import ColumnRoles, NumberColumn, TextColumn
@@ -53,9 +58,8 @@ _LEAST_TELLING_WORDS = 1.5
 _LEAST_NOVELTY = 0.2
 # More columns of identifiers than this are ranks, which are measurements.
 _MOST_SERIALS = 3
-# In a table of more whole-number columns than this, such as pixels, only the first are judged.
+# If more columns could be identifiers, as in a wide table of counts, only the first are judged.
 _MOST_JUDGED = 32
-_SAMPLE_ROWS = 256
 # A shorter table is more likely an example, which may be sorted or lie near 2000 by accident.
 _LEAST_LOG_ROWS, _LEAST_TIMED_ROWS = 100, 20
 
@@ -73,8 +77,8 @@ def infer_encoders(
     inference = _Inference(training, roles)
     inference.type_columns()
     inference.settle_decimal_marks()
-    inference.judge_numbers()
-    return inference.result()
+    numbers = inference.judge_numbers()
+    return (*numbers, *inference.other_encoders()), inference.report_left_out()
 
 
 def read_order(training: Training, roles: ColumnRoles) -> Floats:
@@ -213,8 +217,9 @@ class _Inference:
         more = [
             f"{shown(column_name(self.table.names, at))} has {also}" for at, (_, also) in others
         ]
+        held = "times or durations" if self.formats[first].unit == DURATION else "numbers"
         return InvalidInput(
-            f"the column holds numbers, but also {texts}"
+            f"the column holds {held}, but also {texts}"
             + (f"; likewise {listed(more, 20)}" if more else "")
             + "; correct the cells, or say what they are",
             code="bad_number",
@@ -232,52 +237,88 @@ class _Inference:
             self.formats[at] = replace(self.formats.get(at, self.usual_format), decimal=mark)
 
     def _numbers(self) -> list[Numbers]:
-        others = [*self.encoders, *self.left_out, *self.formats]
+        """One encoder for all the columns of each format."""
+        plain = np.ones(self.table.shape[1], np.bool_)
+        plain[[*self.encoders, *self.left_out, *self.formats]] = False
         groups: dict[NumberFormat, list[Any]] = defaultdict(list)
-        groups[self.usual_format].append(np.delete(np.arange(self.table.shape[1]), others))
+        groups[self.usual_format].append(np.flatnonzero(plain))
         for at, form in self.formats.items():
             if at not in self.left_out:
                 groups[form].append([at])
         columns = {form: np.sort(np.concatenate(parts)) for form, parts in groups.items()}
         return [Numbers.of(group, form) for form, group in columns.items() if len(group)]
 
-    def judge_numbers(self) -> None:
-        """Find the empty columns, times and identifiers, looking closely where a sample says."""
-        rows = evenly_spaced(self.table.shape[0], _SAMPLE_ROWS)
+    def judge_numbers(self) -> list[Numbers]:
+        """The numeric encoders. A sample of each says which columns need a close look."""
+        encoders, before = self._numbers(), (self.formats.copy(), self.left_out.copy())
         serials = []
-        for encoder in self._numbers():
-            numbers, columns = encoder.read(self.training.cells), encoder.columns
-            if not len(full := _mostly_occupied(numbers, rows)):
-                continue
-            sample = numbers.take(rows, full)
-            for at in full[np.isnan(sample).all(axis=0)].tolist():
+        for encoder in encoders:
+            numbers = encoder.in_training(self.training)
+            for at in numbers.sample.where(numbers.sample.present == 0).tolist():
                 if np.isnan(numbers.column(at)).all():
-                    self._leave_out_empty(int(columns[at]))
-            if self.training.scale and not encoder.format.unit:
-                for column in columns[full[_are_times(sample, self.training)]].tolist():
-                    if column not in self.declared:
-                        self.formats[column] = replace(encoder.format, unit=TIME)
-            suspects = full[could_be_identifiers(sample)].tolist()
-            for at in suspects[: _MOST_SERIALS if len(suspects) > _MOST_JUDGED else None]:
-                column = int(columns[at])
-                if column in self.declared or column in self.training.measured:
-                    continue
-                if self.identifiers.are_numbers_identifiers(column, numbers.column(at)):
-                    self.identifiers.found.append(column)
-                    serials.append(column)
+                    self._leave_out_empty(int(encoder.columns[at]))
+            self._find_skewed(encoder)
+            self._find_times(encoder)
+            serials += self._find_serials(encoder)
         if len(serials) <= _MOST_SERIALS:
             self.left_out |= dict.fromkeys(serials, _SERIAL)
+        self._keep_lone_identifiers()
+        if before == (self.formats, self.left_out):
+            return encoders
+        self.training.numbers.clear()
+        return self._numbers()
 
-    def result(self) -> tuple[tuple[Encoder, ...], tuple[LeftOut, ...]]:
-        width, names = self.table.shape[1], self.table.names
+    def _judged(self, encoder: Numbers, places: Indices) -> Iterator[tuple[int, Floats]]:
+        """These of its columns with their cells, but for those whose type the caller gave."""
+        for at, column in zip(places.tolist(), encoder.columns[places].tolist(), strict=True):
+            if column not in self.declared:
+                checkpoint()
+                yield column, encoder.in_training(self.training).column(at)
+
+    def _find_skewed(self, encoder: Numbers) -> None:
+        if self.training.scale and self.training.curved:
+            suspects = could_be_skewed(encoder.in_training(self.training).sample)
+            for column, cells in self._judged(encoder, suspects):
+                if knee := log_knee(cells, self.training.counts):
+                    self.formats[column] = replace(encoder.format, knee=knee)
+
+    def _find_times(self, encoder: Numbers) -> None:
+        training, sample = self.training, encoder.in_training(self.training).sample
+        if encoder.format.unit:
+            return
+        times = dict(self._judged(encoder, time_columns(sample)))
+        rising = dict(self._judged(encoder, rising_columns(sample)))
+        for columns, least_rows in (times, _LEAST_TIMED_ROWS), (rising, _LEAST_LOG_ROWS):
+            if columns and training.scale and training.counts.sum() >= least_rows:
+                self.formats |= dict.fromkeys(columns, replace(encoder.format, is_time=True))
+        # A column that only rises may be whatever the table is sorted by, so it dates no row.
+        training.times |= times
+
+    def _find_serials(self, encoder: Numbers) -> list[int]:
+        suspects = could_be_identifiers(encoder.in_training(self.training).sample)
+        serials = []
+        for column, cells in self._judged(encoder, suspects[:_MOST_JUDGED]):
+            is_measured = column in self.training.measured
+            if not is_measured and self.identifiers.are_numbers_identifiers(column, cells):
+                self.identifiers.found.append(column)
+                serials.append(column)
+        return serials
+
+    def _keep_lone_identifiers(self) -> None:
         identifiers = [at for at in self.identifiers.found if at in self.left_out]
-        kept = (at for at in range(width) if at not in self.left_out)
+        kept = (at for at in range(self.table.shape[1]) if at not in self.left_out)
         if identifiers and not any(map(self._varies, kept)):
             for at in identifiers:
                 if self.left_out.pop(at) is _UNIQUE:
                     message = f"the model has only {_UNIQUE[1]} to learn from"
                     self.training.findings.add("only_identifiers", message, at)
-        if len(self.left_out) == width:
+
+    def other_encoders(self) -> list[Encoder]:
+        return [encoder for at, encoder in self.encoders.items() if at not in self.left_out]
+
+    def report_left_out(self) -> tuple[LeftOut, ...]:
+        names = self.table.names
+        if len(self.left_out) == self.table.shape[1]:
             reasons = "; ".join(dict.fromkeys(reason for _, reason, _ in self.left_out.values()))
             settings = " or ".join(sorted({why[2] for why in self.left_out.values()} - {""}))
             raise InvalidInput(
@@ -291,8 +332,7 @@ class _Inference:
         for at, (code, reason, setting) in left_out:
             if code:
                 self.training.findings.add(code, f"left out: {reason}", at, setting)
-        others = [encoder for at, encoder in self.encoders.items() if at not in self.left_out]
-        return (*self._numbers(), *others), tuple(LeftOut(at, why[1]) for at, why in left_out)
+        return tuple(LeftOut(at, why[1]) for at, why in left_out)
 
     def _varies(self, at: int) -> bool:
         column = self.training.cells.column(at)
@@ -312,22 +352,3 @@ def _declared(roles: ColumnRoles, names: tuple[str, ...] | None, width: int) -> 
                     code="bad_setting",
                 )
     return declared
-
-
-def _are_times(sample: Floats, training: Training) -> Indices:
-    """The columns that hold years or the like, or that count up along a log, as days do."""
-    earlier, later = sample[:-1], sample[1:]
-    rising = ((later >= earlier) & (later == np.floor(later))).all(axis=0)
-    rising &= (later > earlier).sum(axis=0) > 1
-    are_times = rising & (training.counts.sum() >= _LEAST_LOG_ROWS)
-    large = (sample >= LEAST_TIME).any(axis=0) & (training.counts.sum() >= _LEAST_TIMED_ROWS)
-    are_times[large] |= counts_time(sample[:, large])
-    return np.flatnonzero(are_times)
-
-
-def _mostly_occupied(numbers: NumberBlocks, rows: Indices) -> Indices:
-    """Of a sparse table, only the few columns that could be empty or identifiers."""
-    if not isinstance(numbers.sparse, csr_array):
-        return np.arange(numbers.width)
-    entries = np.bincount(numbers.sparse[rows].indices, minlength=numbers.width)
-    return np.flatnonzero(2 * entries > len(rows))

@@ -121,7 +121,7 @@ def _present(
         key = keys[label]
         if not (key if isinstance(label, str) else math.isfinite(label)):
             return False
-        return key in known or not (rules.declares_missing(key) or (key in missing and not exact))
+        return not rules.declares_missing(key) and (key in known or exact or key not in missing)
 
     distinct = tuple(sorted(filter(is_label, present)))
     places = {label: place for place, label in enumerate(distinct)}

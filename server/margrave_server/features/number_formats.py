@@ -19,8 +19,6 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 # The units that are not words. A percentage is read as a fraction, and a duration in seconds.
 MONEY, PERCENT, DURATION = "$", "%", ":"
-# No cell has this unit. It marks plain numbers that count time, such as years.
-TIME = "@"
 
 _CURRENCY = (
     r"[a-z]{0,2}[$¢-¥\u20a0-\u20bf円元원฿]|r[sp]\.?(?= )|rs\."
@@ -60,17 +58,25 @@ _DURATION = re.compile(
 
 @dataclass(frozen=True)
 class NumberFormat:
-    """How a column's numbers were written in training.
+    """How a column's numbers were written in training, and how they are read.
 
     Attributes:
         decimal: The mark that settles cells such as 2.500. Empty if training showed none.
         unit: What stood beside the digits. Later cells may have it or not.
         placeholders: Folded texts that stand for a missing value in this column alone.
+        is_time: They count time, as years do, so later ones are kept within the training range.
+        knee: Unless it is zero, they are read as sign(x) log(1 + |x| / knee).
     """
 
     decimal: Mark = ""
     unit: str = ""
     placeholders: tuple[str, ...] = ()
+    is_time: bool = False
+    knee: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.knee < math.inf:
+            raise ValueError("the knee is out of range")
 
 
 class Numerals:
@@ -134,7 +140,7 @@ class Numerals:
         for at, text in self._words.items():
             values[at] = TRUTHS.get(text, math.nan)
         # A timedelta travels as a plain number of seconds, and a workbook's money as a number.
-        units = {"", form.unit} if form.unit not in ("", TIME) else {"", MONEY, DURATION}
+        units = {"", form.unit} if form.unit else {"", MONEY, DURATION}
         bad = np.isnan(values)
         for unit in set(self.units.tolist()) - units:
             bad |= self.units == unit

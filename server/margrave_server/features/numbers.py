@@ -14,10 +14,11 @@ from margrave.results.model import Feature
 from margrave_server.features.blocks import NumberBlocks
 from margrave_server.features.decimal_marks import mark_to_read
 from margrave_server.features.encoder import Cells, Encoder, Training, are_significant, chi_squared
-from margrave_server.features.faults import marked_cells, missing_value, place
-from margrave_server.features.number_formats import TIME, NumberFormat, Numerals
+from margrave_server.features.faults import column_name, marked_cells, missing_value, place
+from margrave_server.features.number_formats import NumberFormat, Numerals
 from margrave_server.features.output import Output
 from margrave_server.features.reshape import with_nan
+from margrave_server.features.rules import Rules
 from margrave_server.features.scaling import (
     HIGH,
     LARGEST,
@@ -27,7 +28,7 @@ from margrave_server.features.scaling import (
     Scaling,
     fit_scaling,
 )
-from margrave_server.features.table import NumberColumn, Table
+from margrave_server.features.table import LabelledTable, NumberColumn, Table, TextColumn
 from margrave_server.learn.arrays import Floats, Indices, require_array, require_indices
 
 # An indicator that says nothing of the classes would only add noise to every distance. One that is
@@ -59,7 +60,7 @@ class Numbers(Encoder):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_array("the runs", self.runs, np.int64, None, 2)
-        lengths = np.diff(self.runs)
+        lengths = self.runs[:, 1] - self.runs[:, 0]
         if lengths.min() < 1 or lengths.sum() != self.scaling.width:
             raise ValueError("the scaling does not match the columns")
         require_indices("the indicators", self.indicated, self.scaling.width, None)
@@ -77,20 +78,22 @@ class Numbers(Encoder):
 
     @property
     def only_scales(self) -> bool:
-        return not len(self.indicated) and self.format.unit != TIME
+        return not (len(self.indicated) or self.format.is_time or self.format.knee)
 
     def sources(self) -> Indices:
-        return np.append(self.columns, self.columns[self.indicated])
+        return np.concatenate([self.columns, self.columns[self.indicated]])
 
     def units(self) -> tuple[Floats, Floats]:
         return self.scaling.figure(OFFSET), self.scaling.figure(SPREAD)
 
     def describe(self, names: tuple[str, ...] | None) -> Iterator[tuple[int, Feature]]:
-        if names:
-            yield from ((at, Feature(names[at], "number")) for at in self.columns.tolist())
+        if names or self.format.knee:
+            reason = "uses its logarithm" if self.format.knee else ""
+            for at in self._list:
+                yield at, Feature(column_name(names, at), "number", reason=reason)
 
     def fit(self, training: Training) -> Self:
-        numbers, columns = self.read(training.cells), self.columns
+        numbers, columns = self.in_training(training), self.columns
         scaling, moments = fit_scaling(numbers, columns, training)
         if not training.scale and 0 < moments.deviation.max() < 1 / LARGEST:
             raise InvalidInput(
@@ -108,7 +111,7 @@ class Numbers(Encoder):
         )
 
     def splits(self, training: Training) -> Iterator[NDArray[np.bool_]]:
-        numbers = self.read(training.cells)
+        numbers = self.in_training(training)
         for cells in map(numbers.column, range(numbers.width)):
             counts = training.counts * np.isfinite(cells)
             with np.errstate(all="ignore"):
@@ -127,15 +130,21 @@ class Numbers(Encoder):
             out.missing += missing
             out.out_of_range += out_of_range
 
+    def in_training(self, training: Training) -> NumberBlocks:
+        if self not in training.numbers:
+            training.numbers[self] = self.read(training.cells)
+        return training.numbers[self]
+
     def read(self, cells: Cells) -> NumberBlocks:
-        source, missing = cells.table.cells, cells.rules.missing_numbers
+        source: Any = cells.table.cells
+        picked = None
         if isinstance(source, tuple):
-            columns = [read_numbers(cells, at, self.format, self._list) for at in self._list]
-            return NumberBlocks(columns, None, missing)
-        if cells.positions is not None:
-            return NumberBlocks(source, cells.positions[self.columns], missing)
-        is_all = source.shape[1] == self.scaling.width
-        return NumberBlocks(source, None if is_all else self.columns, missing)
+            source = [read_numbers(cells, at, self.format, self._list) for at in self._list]
+        elif cells.positions is not None:
+            picked = cells.positions[self.columns]
+        elif source.shape[1] != self.scaling.width:
+            picked = self.columns
+        return NumberBlocks(source, picked, cells.rules.missing_numbers, self.format.knee)
 
     @cached_property
     def _list(self) -> list[int]:
@@ -144,7 +153,7 @@ class Numbers(Encoder):
 
     def _scale(self, cells: Floats, columns: Any = None) -> tuple[Floats, list[int]]:
         scaled, *counts = self.scaling.write(cells, columns)
-        if self.format.unit == TIME:
+        if self.format.is_time:
             # As with dates, the newest training rows are the best guide to later ones.
             scaled = scaled.clip(*self._limits[:, slice(None) if columns is None else columns])
         return scaled, counts
@@ -173,9 +182,9 @@ class Numbers(Encoder):
             starts = matrix.indptr[start : rows.stop + 1]
             columns = matrix.indices[starts[0] : starts[-1]]
             scaled, counts = self._scale(matrix.data[None, starts[0] : starts[-1]], columns)
-            kept = np.flatnonzero(scaled)
+            kept = np.flatnonzero(scaled != 0)
             lengths = np.diff(kept.searchsorted(starts - starts[0]))
-            out.put_entries(rows, lengths, columns[kept], scaled[0, kept])
+            out.put_entries(rows, lengths, columns[kept], scaled.take(kept))
             if len(self.indicated):
                 marks = self._indicators(numbers.take(rows, self.indicated))
                 places = self.scaling.width + marks.nonzero()[1]
@@ -184,8 +193,9 @@ class Numbers(Encoder):
 
 
 def runs_of(columns: Indices) -> Indices:
-    breaks = np.flatnonzero(np.diff(columns) != 1)
-    return np.column_stack([columns[np.append(0, breaks + 1)], columns[np.append(breaks, -1)] + 1])
+    ends = np.ones((len(columns), 2), np.bool_)
+    ends[1:, 0] = ends[:-1, 1] = columns[1:] != columns[:-1] + 1
+    return np.add.outer(columns, np.arange(2))[ends].reshape(-1, 2)
 
 
 def note_missing(
@@ -225,6 +235,21 @@ def read_numbers(cells: Cells, at: int, form: NumberFormat, beside: list[int]) -
     if bad.any() and len((marked := marked_cells(column, bad))[0]):
         raise _not_numbers(marked[1], place(table, cells.position(at), marked[0]))
     return np.append(values, np.nan)[column.codes]
+
+
+def read_weights(data: LabelledTable, decimal: str) -> Floats:
+    """Sample weights that came as text, read like one more column. A missing one is NaN."""
+    assert isinstance(data.weights, TextColumn)
+    others = data.table.cells if isinstance(data.table.cells, tuple) else ()
+    table = Table((data.weights, *others), decimal=decimal)
+    try:
+        return read_numbers(Cells(table, Rules()), 0, NumberFormat(), list(range(table.shape[1])))
+    except InvalidInput as error:
+        if error.code == "bad_number":
+            message = "the sample weight is not a number"
+            raise InvalidInput(message, code="bad_weight", rows=error.rows) from None
+        error.column = None
+        raise
 
 
 def _not_numbers(what: str, where: dict[str, Any]) -> InvalidInput:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from margrave_server.features.blocks import NumberBlocks, evenly_spaced
+from margrave_server.features.blocks import NumberBlocks, Sample
+from margrave_server.features.encoder import Training
 from margrave_server.features.moments import Moments
 from margrave_server.learn.arrays import Floats, Indices
 
@@ -22,7 +23,6 @@ _FENCE = 10
 _LEAST_INLIERS = 10
 # Rarer columns are words or pixels, whose scaling is bounded anyway.
 _LEAST_OCCUPIED = 0.05
-_SAMPLE_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +43,11 @@ class Outliers:
 
 
 def find_outliers(
-    numbers: NumberBlocks, moments: Moments, counts: Floats, *, placeholders: bool
+    numbers: NumberBlocks, moments: Moments, training: Training
 ) -> Iterator[Outliers]:
-    for column in _suspects(numbers, moments).tolist():
+    # A logarithm that is computed elsewhere, as in ONNX, need not equal a placeholder to the bit.
+    placeholders = not (training.cells.rules.refuses_missing or numbers.knee)
+    for column in _suspects(numbers.sample, moments).tolist():
         cells = numbers.column(column)
         distinct = np.unique(cells[np.isfinite(cells)])
         low, high = _inlier_range(distinct)
@@ -53,8 +55,10 @@ def find_outliers(
             # Where zero is the usual value, it is meant.
             low, high = min(low, 0), max(high, 0)
         outside = (cells < low) | (cells > high)
-        inliers = np.where(outside, np.nan, cells)
-        if not outside.any() or counts[np.abs(inliers) > 0].sum() < _LEAST_INLIERS:
+        if not outside.any():
+            continue
+        inliers, counts = np.where(outside, np.nan, cells), training.counts
+        if counts[np.abs(inliers) > 0].sum() < _LEAST_INLIERS:
             continue
         values, places = np.unique(cells[outside], return_inverse=True)
         totals = np.bincount(places, counts[outside])
@@ -69,20 +73,22 @@ def find_outliers(
         yield Outliers(column, inliers, placeholder, below, above)
 
 
-def _suspects(numbers: NumberBlocks, moments: Moments) -> Indices:
-    """A loose test on a sample and the extremes, which spares most columns a sort."""
-    varied = (moments.deviation > 0) & (moments.occupied >= _LEAST_OCCUPIED)
-    if not len(columns := np.flatnonzero(varied)):
-        return columns
-    low, high = moments.low[columns], moments.high[columns]
-    sample = numbers.take(evenly_spaced(numbers.rows, _SAMPLE_ROWS), columns)
-    sample = np.vstack([np.where(np.isfinite(sample), sample, low), low, high]).T / 2
-    sample.sort(axis=1)
-    whole, tail = high / 2 - low / 2, sample.shape[1] // 20
-    steps = np.diff(sample).max(axis=1)
-    lopsided = sample[:, -1 - tail] - sample[:, tail] < whole / _FENCE
-    has_middle = ((sample > sample[:, :1]) & (sample < sample[:, -1:])).any(axis=1)
-    return columns[np.flatnonzero(has_middle & ((steps > 0.3 * whole) | lopsided))]
+def _suspects(sample: Sample, moments: Moments) -> Indices:
+    """A loose test on the sample and the extremes. Halves keep every difference finite."""
+    columns, ordered = sample.columns, sample.ordered / 2
+    low, high = moments.low[columns] / 2, moments.high[columns] / 2
+    ends = np.array([ordered[:, 0] - low, high - sample.quantile(1) / 2])
+    steps = np.fmax.reduce(ordered[:, 1:] - ordered[:, :-1], axis=1, initial=0)
+    widest = np.fmax(steps, ends.max(axis=0))
+    # Even with an outlier on each side, the wider stretch is 3/7 of the whole range.
+    has_stretch = widest > 0.4 * (high - low)
+    each, tail = np.arange(len(columns)), sample.distinct // 20
+    lopsided = (
+        ordered[each, sample.present - 1 - tail] - ordered[each, tail] < (high - low) / _FENCE
+    )
+    has_middle = sample.distinct + (ends > 0).sum(axis=0) > 2
+    varied = has_middle & (moments.occupied[columns] >= _LEAST_OCCUPIED)
+    return sample.where(varied & (has_stretch | lopsided))
 
 
 def _inlier_range(distinct: Floats) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,8 +87,11 @@ class SparseOutput(Output):
         self._pieces: list[tuple[slice, NDArray[np.int32], NDArray[np.int32], Floats]] = []
 
     def put_block(self, rows: slice, block: Floats) -> None:
-        occupied = block != 0
-        self.put_entries(rows, occupied.sum(axis=1), occupied.nonzero()[1], block[occupied])
+        kept, width = np.flatnonzero(block != 0), block.shape[1]
+        starts = np.arange(len(block) + 1) * width
+        ends = kept.searchsorted(starts)
+        lengths = ends[1:] - ends[:-1]
+        self.put_entries(rows, lengths, kept - starts[:-1].repeat(lengths), block.take(kept))
 
     def put_entries(
         self, rows: slice, lengths: Indices, columns: NDArray[np.integer], values: Floats
@@ -98,7 +102,8 @@ class SparseOutput(Output):
 
     def _rows(self) -> Rows:
         starts = np.concatenate([[0], self._lengths.cumsum()])
-        if self.shape[0] == 1 or len(self._pieces) == 1:
+        in_turn = all(one[0].stop <= other[0].start for one, other in pairwise(self._pieces))
+        if self._pieces and (self.shape[0] == 1 or in_turn):
             columns, values = (np.concatenate([one[at] for one in self._pieces]) for at in (2, 3))
         else:
             columns, values = self._interleaved(starts)

@@ -12,7 +12,7 @@ from margrave.errors import InvalidInput, Notice, WrongColumns
 from margrave.results.model import Feature
 from margrave_server.features.dates import Dates
 from margrave_server.features.encoder import Cells, Encoder, Training
-from margrave_server.features.faults import Findings, column_name
+from margrave_server.features.faults import Findings, column_list, column_name
 from margrave_server.features.inference import LeftOut, infer_encoders
 from margrave_server.features.names import find_columns
 from margrave_server.features.number_formats import NumberFormat
@@ -91,13 +91,14 @@ class Preparation:
 
     def cells(self, table: Table) -> Cells:
         """The table, with its columns matched to the model's."""
+        rules = self.rules.also_missing(table.missing_values)
         if self.names and table.names and table.names != self.names:
-            return Cells(table, self.rules, self._match(table.names))
+            return Cells(table, rules, self._match(table.names))
         width = table.shape[1]
         if width == self.columns:
-            return Cells(table, self.rules)
+            return Cells(table, rules)
         if width == len(used := self.used):
-            return Cells(table, self.rules, used.searchsorted(np.arange(self.columns)))
+            return Cells(table, rules, used.searchsorted(np.arange(self.columns)))
         shorter = f", or {len(used):,} without those it left out" if self.left_out else ""
         raise WrongColumns(
             f"the table has {width:,} columns, but the model takes {self.columns:,}{shorter}",
@@ -146,6 +147,7 @@ class Preparation:
             and isinstance(cells, np.ndarray)
             and cells.shape[1] == self.columns
             and table.names in (None, self.names)
+            and not table.missing_values
         ):
             return None
         if cells.dtype not in _REALS or not cells.flags.c_contiguous:
@@ -205,6 +207,14 @@ class Preparation:
 
     @property
     def units(self) -> Units:
+        for encoder in self.encoders:
+            if isinstance(encoder, Numbers) and encoder.format.knee:
+                raise InvalidInput(
+                    f"the model reads {column_list(self.names, encoder.columns.tolist())} as a "
+                    "logarithm, so it is no hyperplane in the input's units; fit it again",
+                    code="no_hyperplane",
+                    setting='kernel="linear"',
+                )
         return Units(self.encoders, self.columns, self.names)
 
 
@@ -226,6 +236,7 @@ def _fitted(typed: Preparation, training: Training) -> Preparation:
     if not any(encoder.width for encoder in encoders):
         training.measured = frozenset(typed.used.tolist())
         encoders = tuple(map(fit, typed.encoders))
+    training.numbers.clear()
     if not (width := sum(encoder.width for encoder in encoders)):
         raise InvalidInput("no word or category is in more than one row", code="no_columns")
     sparse = suits_sparse(training.occupied / width, width)

@@ -17,7 +17,7 @@ from margrave_server.features.table import (
     Table,
     TextColumn,
 )
-from margrave_server.learn.arrays import Indices
+from margrave_server.learn.arrays import Floats, Indices
 
 V = TypeVar("V")
 
@@ -59,7 +59,7 @@ def take(table: Table, positions: Indices) -> Table:
         cells = tuple(_take_cells(column, positions) for column in cells)
     else:
         cells = cells[positions]
-    return Table(cells, table.names, origins=table.row_numbers(positions))
+    return replace(table, cells=cells, origins=table.row_numbers(positions))
 
 
 def _take_cells(column: Column, positions: Indices) -> Column:
@@ -80,8 +80,13 @@ def concatenate(chunks: Sequence[LabelledTable]) -> LabelledTable:
     return LabelledTable(
         _join_tables([chunk.table for chunk in chunks]),
         _join_labels([chunk.labels for chunk in chunks]),
-        np.concatenate(weights) if weights else None,
+        _join_weights(weights) if weights else None,
     )
+
+
+def _join_weights(parts: Sequence[Floats | TextColumn]) -> Floats | TextColumn:
+    joined = _join_columns([p if isinstance(p, TextColumn) else NumberColumn(p) for p in parts])
+    return joined if isinstance(joined, TextColumn) else joined.values
 
 
 def _join_tables(tables: Sequence[Table]) -> Table:

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,9 @@ class Rules:
     missing_values: tuple[str, ...] = ()
     usual_missing: tuple[str, ...] = tuple(sorted(GAP_TEXTS))
     refuses_missing: bool = False
+
+    def also_missing(self, values: tuple[str, ...]) -> "Rules":
+        return replace(self, missing_values=self.missing_values + values) if values else self
 
     @cached_property
     def missing_texts(self) -> frozenset[str]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import float32, float64
+from numba import float32, float64, int32
 from numpy.typing import NDArray
 
 from margrave_server.features.blocks import NumberBlocks
@@ -32,6 +32,7 @@ _FLAT = 1.25
 _FAR = 1e6
 # The limits are multiples of this, so that no reply gives away the most extreme training cell.
 _LIMIT_GRID = 0.25
+_IN_ORDER = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +92,17 @@ class Scaling:
 
     def fences(self) -> Floats:
         """(2, width) the prepared values beyond which a cell is out of range."""
-        return self._of_columns(slice(None))[_LOW_FENCE:]
+        return self._every_column[_LOW_FENCE:]
 
     def write(self, cells: NDArray[Any], columns: Any = None) -> tuple[Floats, int, int, int]:
         """The prepared cells, and how many are missing, out of range, and not fit to compute with.
 
         `cells` is float32 or float64, and has every column or else the given ones.
         """
-        figures = self._every_column if columns is None else self._of_columns(columns)
         out = np.empty(cells.shape)
-        return out, *_write(cells, figures, out)
+        if columns is None:
+            return out, *_write(cells, self._every_column, _IN_ORDER, out)
+        return out, *_write(cells, self._table, self._slots.take(columns), out)
 
     def is_missing(self, cells: Floats, columns: Any) -> NDArray[np.bool_]:
         missing: NDArray[np.bool_] = cells == self._table[PLACEHOLDER, self._slots[columns]]
@@ -136,13 +138,10 @@ class Scaling:
         slots[self.listed] = np.arange(1, len(self.listed) + 1)
         return slots
 
-    def _of_columns(self, columns: Any) -> Floats:
-        figures: Floats = self._table.take(self._slots[columns], axis=1)
-        return figures
-
     @cached_property
     def _every_column(self) -> Floats:
-        return self._of_columns(slice(None))
+        figures: Floats = self._table.take(self._slots, axis=1)
+        return figures
 
 
 def fit_scaling(
@@ -155,9 +154,8 @@ def fit_scaling(
         figures[FILL] = moments.mean
         return Scaling.of(figures, 1.0), moments
 
-    imputes = not training.cells.rules.refuses_missing
     beyond = np.zeros((2, numbers.width))
-    for found in find_outliers(numbers, moments, training.counts, placeholders=imputes):
+    for found in find_outliers(numbers, moments, training):
         inliers = Moments.of(NumberBlocks([found.inliers]), training.weights)
         has_placeholder = not np.isnan(found.placeholder)
         if not has_placeholder and moments.deviation[found.column] < _FLAT * inliers.deviation[0]:
@@ -196,7 +194,7 @@ def _report(found: Outliers, column: int, training: Training) -> None:
 
 
 def _usual_figures(spread: float, width: int) -> Floats:
-    return np.array([[0], [0], [spread], [-np.inf], [np.inf], [np.nan]]).repeat(width, axis=1)
+    return np.array([0, 0, spread, -np.inf, np.inf, np.nan])[:, None].repeat(width, axis=1)
 
 
 def _is_normalised(moments: Moments) -> bool:
@@ -210,19 +208,26 @@ def _is_normalised(moments: Moments) -> bool:
 
 
 @compiled(
-    *([reads(real, 2), reads(float64, 2), writes(float64, 2)] for real in (float32, float64)),
+    *(
+        [reads(real, 2), reads(float64, 2), reads(int32), writes(float64, 2)]
+        for real in (float32, float64)
+    ),
     serving=True,
     exact=True,
 )
-def _write(block: NDArray[Any], figures: Floats, out: Floats) -> tuple[int, int, int]:
+def _write(
+    block: NDArray[Any], figures: Floats, slots: NDArray[np.int32], out: Floats
+) -> tuple[int, int, int]:
+    """`slots` has the place of each column's figures, unless they are in order."""
     missing = out_of_range = refused = 0
     for row in range(len(block)):
         for column in range(block.shape[1]):
-            cell, fill = np.float64(block[row, column]), figures[FILL, column]
-            low, high = figures[LOW, column], figures[HIGH, column]
-            absent = (cell != cell) | (cell == figures[PLACEHOLDER, column])
-            value = ((fill if absent else cell) - figures[OFFSET, column]) / figures[SPREAD, column]
-            below, above = value < figures[_LOW_FENCE, column], value > figures[_HIGH_FENCE, column]
+            at = np.uint64(slots[column] if len(slots) else column)
+            cell, fill = np.float64(block[row, column]), figures[FILL, at]
+            low, high = figures[LOW, at], figures[HIGH, at]
+            absent = (cell != cell) | (cell == figures[PLACEHOLDER, at])
+            value = ((fill if absent else cell) - figures[OFFSET, at]) / figures[SPREAD, at]
+            below, above = value < figures[_LOW_FENCE, at], value > figures[_HIGH_FENCE, at]
             value = low if below else value
             value = high if above else value
             missing += absent

@@ -67,12 +67,15 @@ class Table:
             one column. Cells may be NaN or infinite.
         first_row: The number that messages give to the first row.
         origins: If the rows were taken from another table, their numbers there.
+        missing_values, decimal: As in `ColumnRoles`, for this table alone, beside a model's rules.
     """
 
     cells: NDArray[Any] | csr_array | tuple[Column, ...]
     names: tuple[str, ...] | None = None
     first_row: int = 0
     origins: Indices | None = None
+    missing_values: tuple[str, ...] = ()
+    decimal: str = ""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -106,7 +109,7 @@ class LabelledTable:
 
     table: Table
     labels: LabelColumn
-    weights: Floats | None = None
+    weights: Floats | TextColumn | None = None
 
 
 # Every cell is compared with each of them.

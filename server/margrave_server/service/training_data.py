@@ -48,6 +48,7 @@ def row_weights(data: LabelledTable) -> Floats:
         raise InvalidInput("the table has no rows", code="no_rows")
     if (weights := data.weights) is None:
         return np.ones(rows)
+    assert isinstance(weights, np.ndarray)
     bad = np.flatnonzero(~((weights == 0) | ((weights >= _LIGHTEST) & (weights <= _HEAVIEST))))
     if len(bad):
         raise InvalidInput(

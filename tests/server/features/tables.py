@@ -29,13 +29,13 @@ def table(cells, first_row=0):
     return Table(cells if issparse(cells) else np.asarray(cells), None, first_row)
 
 
-def fitted(cells, weights=None, *, y=None, scale=True, missing="fill", **roles):
+def fitted(cells, weights=None, *, y=None, scale=True, missing="fill", curved=False, **roles):
     """Without `y`, every row has the same label, so nothing is related to it."""
     given, roles = table(cells), ColumnRoles(**roles)
     weights = np.ones(given.shape[0]) if weights is None else np.array(weights, float)
     labels = np.zeros(len(weights), int) if y is None else np.unique(y, return_inverse=True)[1]
     rules = Rules(roles.missing_values, refuses_missing=missing == "error")
-    training = Training(Cells(given, rules), labels, weights, scale, Findings(given))
+    training = Training(Cells(given, rules), labels, weights, scale, Findings(given), curved=curved)
     return fit_preparation(training, roles)
 
 

@@ -130,3 +130,12 @@ def test_a_later_column_that_is_all_missing_may_have_any_type():
     for gaps in ([None], ["NA"], NumberColumn(np.array([5]), np.array([True]), is_time=True)):
         result = preparation.apply(table(dict.fromkeys("ncd", gaps)))
         assert (result.filled_gaps, result.rows.tolist()) == (3, [[0, 0, 0]])
+
+
+def test_a_wide_table_of_ranks_keeps_them_all():
+    assert fitted(np.column_stack([*RANDOM.random((40, 60)).argsort(), NOISE[:60]])).width == 41
+
+
+def test_copies_that_have_their_own_row_numbers_count_once():
+    cells = {"row": list(range(360)), "x": SORTED[RANDOM.permutation(120)].tolist() * 3}
+    assert kinds(fitted(cells | {"noise": NOISE[:120].tolist() * 3}))["x"] == "ignored"

@@ -102,7 +102,7 @@ def test_a_missing_value_is_marked_where_its_effect_reverses_with_another_column
 
 
 @pytest.mark.parametrize(
-    ("offset", "spread", "is_time"), [(2020, 1, 0), (1.7e9, 1, 0), (1.7e9, 1e5, 1)]
+    ("offset", "spread", "is_time"), [(2020, 1, 0), (2015, 9, 1), (1.7e9, 1, 0), (1.7e9, 1e5, 1)]
 )
 def test_a_measurement_with_an_offset_is_no_time(offset, spread, is_time):
     preparation = fitted(offset + spread * np.linspace(0, 1, 50)[:, None] ** 1.1)

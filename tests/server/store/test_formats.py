@@ -96,11 +96,18 @@ def write_store(folder):
     by_day = (hours.astype(int) % 24 < 12) | (np.arange(960) % 9 == 0)
     later = {name: column[:4] for name, column in untidy.items()} | {"dose": [99999, -1, 70, None]}
     line = np.linspace(-1, 1, 6500)[:, None]
+    skewed = {"pay": random.lognormal(5, 3, 100).round(2).tolist(), "year": [2020, 2021] * 50}
     options = {"untidy": {"text": ["review"], "missing_values": [-1]}, "cells": {"folds": 0}}
     fits = {
         "auto": (table, asked, three, mg.Auto()),
         "untidy": (untidy, later, by_day, mg.MaxMargin("linear", threshold=0.3)),
         "cells": (line, [[-0.5], [0.9]], line[:, 0] > 0, mg.MaxMargin(C=100, approximate=True)),
+        "skewed": (
+            skewed,
+            {"pay": [0, 3.5, 1e4], "year": [2020, 2021, 2022]},
+            np.array(skewed["pay"]) > 150,
+            mg.MaxMargin(),
+        ),
         "Kernel": (table, asked, three, mg.MaxMargin(probability=True, C=[1, 10])),
         "linear": (table, asked, two == 1, mg.MaxMargin("linear", class_weight={True: 2})),
         "sparse": (wide, wide[:2], two + 0.5, mg.MaxMargin("poly", coef0=1)),

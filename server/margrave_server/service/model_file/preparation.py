@@ -29,7 +29,12 @@ _ENCODER = OneOf(
         Numbers,
         runs=np.ndarray,
         format=Record(
-            NumberFormat, decimal=Literal["point", "comma", ""], unit=str, placeholders=_TEXTS
+            NumberFormat,
+            decimal=Literal["point", "comma", ""],
+            unit=str,
+            placeholders=_TEXTS,
+            is_time=bool,
+            knee=float,
         ),
         scaling=_SCALING,
         indicated=np.ndarray,
@@ -99,6 +104,7 @@ def _noted_gaps(notes: Tree) -> list[str]:
 def _numbers_and_dates(schema: Tree, scaling: Tree, step: float) -> Iterator[Tree]:
     """Format 1 scaled them together, in the input's order, with no limits or indicators."""
     others = sorted(part["column"] for part in (*schema["categories"], *schema["left_out"]))
+    plain = {"decimal": "", "unit": "", "placeholders": (), "is_time": False, "knee": 0.0}
     done = 0
 
     def share_of_scaling(width: int) -> Tree:
@@ -119,7 +125,7 @@ def _numbers_and_dates(schema: Tree, scaling: Tree, step: float) -> Iterator[Tre
             yield {
                 "type": "numbers",
                 "runs": np.array(runs, np.int64),
-                "format": {"decimal": "", "unit": "", "placeholders": ()},
+                "format": plain,
                 "scaling": share_of_scaling(width),
                 "indicated": np.empty(0, np.int64),
                 "step": step,

@@ -12,7 +12,6 @@ from margrave_server.features.categories import Categories
 from margrave_server.features.dates import PERIODS, WAVES, Dates, Part
 from margrave_server.features.encoder import Cells, Encoder
 from margrave_server.features.faults import column_name
-from margrave_server.features.number_formats import TIME
 from margrave_server.features.numbers import Numbers
 from margrave_server.features.output import SparseOutput
 from margrave_server.features.preparation import Preparation
@@ -75,8 +74,10 @@ def _encode(encoder: Encoder, inputs: Inputs) -> Iterable[Value]:
 def _numbers(encoder: Numbers, inputs: Inputs) -> Iterator[Value]:
     g, cells = inputs.graph, inputs.numbers(encoder.columns)
     declared = np.array([*inputs.rules.missing_numbers], np.float64)
-    scaled, missing = _scale(inputs, cells, encoder.scaling, declared, inputs.number_type)
-    yield _clip(g, scaled, encoder.scaling) if encoder.format.unit == TIME else scaled
+    scaled, missing = _scale(
+        inputs, cells, encoder.scaling, declared, inputs.number_type, encoder.format.knee
+    )
+    yield _clip(g, scaled, encoder.scaling) if encoder.format.is_time else scaled
     if len(encoder.indicated):
         yield g.Mul(g.cast(g.take(missing, encoder.indicated), np.float64), encoder.step)
 
@@ -125,7 +126,12 @@ def _categories(encoder: Categories, inputs: Inputs) -> Iterator[Value]:
 
 
 def _scale(
-    inputs: Inputs, cells: Value, scaling: Scaling, declared: Floats, dtype: DTypeLike
+    inputs: Inputs,
+    cells: Value,
+    scaling: Scaling,
+    declared: Floats,
+    dtype: DTypeLike,
+    knee: float = 0.0,
 ) -> tuple[Value, Value]:
     """As `Scaling.write`: the prepared cells, and which were missing."""
     g, spreads = inputs.graph, scaling.figure(SPREAD)
@@ -136,6 +142,8 @@ def _scale(
     refused, cause = g.IsInf(cells), "a number is infinite"
     if inputs.rules.refuses_missing:
         refused, cause = g.Or(refused, missing), f"{cause} or missing"
+    if knee:
+        cells = g.Mul(g.Sign(cells), g.Sub(g.Log(g.Add(g.Abs(cells), knee)), np.log(knee)))
     scaled = g.Sub(g.Where(missing, scaling.figure(FILL), cells), scaling.figure(OFFSET))
     scaled = g.Div(scaled, np.where(spreads > 0, spreads, np.inf))
     if np.isfinite(fences := scaling.fences()).any():
