@@ -57,11 +57,10 @@ class Bucket:
             raise StoreMisconfigured(_NO_CREATE_IF_ABSENT)
         self._probed = True
 
-    def create(self, key: str, data: bytes) -> bool:
+    def create(self, key: str, data: bytes) -> str | None:
         with _errors(), suppress(AlreadyExistsError):
-            self._store.put(key, data, mode="create")
-            return True
-        return False
+            return self._store.put(key, data, mode="create")["e_tag"] or "untagged"
+        return None
 
     def write(self, key: str, data: bytes | memoryview) -> None:
         with _errors():

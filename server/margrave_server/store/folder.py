@@ -36,7 +36,7 @@ class Folder:
     def prepare_to_write(self) -> None:
         """A hard link is never made over a file, and `create` names a file system without them."""
 
-    def create(self, key: str, data: bytes) -> bool:
+    def create(self, key: str, data: bytes) -> str | None:
         with self._errors():
             try:
                 return self._link(key, data)
@@ -71,15 +71,14 @@ class Folder:
                 if item.name > after and item.is_file():
                     with suppress(FileNotFoundError):
                         status = item.stat()
-                        tag = f"{status.st_ino}-{status.st_mtime_ns}"
-                        found.append(Listed(item.name, status.st_mtime, tag))
+                        found.append(Listed(item.name, status.st_mtime, _tag(status)))
         return found
 
     def folders(self) -> list[str]:
         with self._errors(), os.scandir(self._root) as items:
             return [item.name for item in items if item.is_dir()]
 
-    def _link(self, key: str, data: bytes) -> bool:
+    def _link(self, key: str, data: bytes) -> str | None:
         """The bytes reach the disk before the name appears."""
         staged = self._root / f"{STAGED_PREFIX}{uuid.uuid4().hex}"
         with self._new_path(key) as path, ExitStack() as cleanup:
@@ -88,7 +87,7 @@ class Folder:
             try:
                 os.link(staged, path)
             except FileExistsError:
-                return False
+                return None
             except OSError as error:
                 if error.errno not in _NO_HARD_LINKS:
                     raise
@@ -96,7 +95,7 @@ class Folder:
                     "the store's file system has no hard links, which keep two changes from "
                     "taking one place; use a local disk, NFS or an object store's URL"
                 ) from None
-        return True
+            return _tag(staged.stat())
 
     @contextmanager
     def _new_path(self, key: str) -> Iterator[Path]:
@@ -133,6 +132,10 @@ class Folder:
                 ) from None
             kind = StoreMisconfigured if error.errno in _FORBIDDEN else Unavailable
             raise kind(f"the store's folder cannot be used: {error.strerror}") from None
+
+
+def _tag(status: os.stat_result) -> str:
+    return f"{status.st_ino}-{status.st_mtime_ns}"
 
 
 def _write_through(path: Path, data: bytes | memoryview) -> None:

@@ -81,10 +81,10 @@ class Log:
             now, number = datetime.now(UTC).isoformat(timespec="seconds"), history.revision + 1
             change = replace(make(history), request_id=request_id, created=now, actor=actor)
             self.objects.prepare_to_write()
-            if self.objects.create(_key(history.name, number), encode(change)):
+            if tag := self.objects.create(_key(history.name, number), encode(change)):
                 # The change is durable. Its copy guards against later damage, so it can follow.
                 self._copier.submit(self._copy, history.name, number, change)
-                return history.after([change]), change
+                return replace(history.after([change]), tag=tag), change
             lost, history = history, self.refresh(history)
             if (stalls := stalls + (history.revision == lost.revision)) == _MOST_STALLS:
                 raise Unavailable(f"entry {number} of the store's log cannot be made or listed")

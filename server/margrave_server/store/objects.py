@@ -28,8 +28,8 @@ class Objects(Protocol):
     def prepare_to_write(self) -> None:
         """Refuse a store that could lose a change. It is cheap once it has passed."""
 
-    def create(self, key: str, data: bytes) -> bool:
-        """Store a small object durably and all at once, or return False if the key is taken."""
+    def create(self, key: str, data: bytes) -> str | None:
+        """Store a small object, durably and at once. Gives its tag, or None if the key is taken."""
 
     def write(self, key: str, data: bytes | memoryview) -> None:
         """Store `data` durably under a key that nobody else knows. A failure can leave a part."""

@@ -51,6 +51,13 @@ def test_versions_count_from_one_and_open_from_another_server(location):
     ]
 
 
+def test_a_server_does_not_read_back_its_own_change(location, monkeypatch):
+    store = Store(location)
+    history, _ = store.add(M, b"", kind="parzen")
+    monkeypatch.setattr(store.objects, "read", pytest.fail)
+    assert store.refresh(history) is history
+
+
 def test_a_bare_name_means_prod_once_there_is_one(location):
     store = Store(location)
     add(store), add(store)
