@@ -60,7 +60,7 @@ def solve_binary(
             solver.dtype, solver.stalled = np.float64, False
         gradients.refresh(dual, thorough=solver.dtype == np.float64)
         state = dual.gradient, dual.coefficients, dual.lower, dual.upper
-        check = KKTCheck(*check_kkt(*state, bounds, matrix.sizes, wanted))
+        check = check_kkt(*state, bounds, matrix.sizes, wanted)
         # Rows far from the origin can leave float32 too coarse to get anywhere.
         if refreshes and check.violation > max(violation / 2, 10 * goal):
             solver.dtype = np.float64

@@ -13,6 +13,7 @@ from margrave_server.learn.max_margin.kernel_solver.matrix import (
     COSTLY,
     LEAST_VALUE,
     Matrix,
+    Scratch,
     cache_bytes,
 )
 from margrave_server.learn.max_margin.kernel_solver.progress import WorkMeter
@@ -46,8 +47,7 @@ class PairMatrix:
         usable = sizes[sizes > LEAST_VALUE]
         self.sizes = np.maximum(sizes, usable.min() if len(usable) else 1)
         self._cached = whole.cost >= COSTLY and whole.rounding is not None
-        self._room: NDArray[Any] = np.empty(0)
-        self._filled, self.meter = 0, WorkMeter(whole.cost)
+        self._filled, self._scratch, self.meter = 0, Scratch(), WorkMeter(whole.cost)
         if self._cached:
             count, width = len(members), padded(len(members))
             capacity = min(count, cache_bytes() // (4 * width))
@@ -61,9 +61,7 @@ class PairMatrix:
     def gram(self, chosen: Indices, dtype: DTypeLike) -> NDArray[Any]:
         """K[chosen, chosen], with spare columns up to whole vectors, until the next call."""
         count, width = len(chosen), padded(len(chosen), dtype)
-        if self._room.dtype != dtype or len(self._room) < count * width:
-            self._room = aligned_empty(2 * count * width, dtype)
-        gram = self._room[: count * width].reshape(count, width)
+        gram = self._scratch.take(count * width, dtype).reshape(count, width)
         members = self.members[chosen]
         self.meter.add(count * count * (FETCH_COST if self._filled else self._cost(dtype)))
         if not self._filled or dtype == np.float64:

@@ -113,8 +113,8 @@ def check_kkt(
     bounds: Floats,
     sizes: Floats,
     tol: float,
-) -> tuple[float, ...]:
-    """The fields of a `KKTCheck`. `bounds` price the hinge losses, and `sizes` are |k(x, x)|."""
+) -> KKTCheck:
+    """`bounds` price the hinge losses, and `sizes` are |k(x, x)|."""
     top, bottom = extremes(gradient, coefficients, lower, upper)
     free = free_sum = total = mass = norm_squared = 0.0
     for k in range(len(gradient)):
@@ -138,4 +138,4 @@ def check_kkt(
         goal = max(violation / excess, noise) / 2
     else:
         goal = 0.0
-    return bias, norm_squared, objective, gap, violation, mass, noise, goal
+    return KKTCheck(bias, norm_squared, objective, gap, violation, mass, noise, goal)

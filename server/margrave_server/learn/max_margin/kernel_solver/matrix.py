@@ -1,16 +1,17 @@
 """The kernel matrix of the training rows, as the solver sees it: blocks and products."""
 
+import threading
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput, NotConverged
 from margrave_server.learn.arrays import Floats, Indices, Rows
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.learn.kernels.lanes import padded
+from margrave_server.learn.kernels.lanes import aligned_empty, padded
 from margrave_server.learn.kernels.rounding import Rounding
 from margrave_server.learn.kernels.tiling import Tiling, blocks
 from margrave_server.learn.kernels.walks import Terms, sum_values, write_values
@@ -33,6 +34,18 @@ _MOST_SKEW = 1e-5
 def cache_bytes() -> int:
     """The size of one thread's cache. All of them together take at most half the job's memory."""
     return min(_MOST_CACHE_BYTES, memory_allowance() // (2 * thread_count()))
+
+
+class Scratch(threading.local):
+    """Memory that each thread uses again, since fresh pages cost more than the values in them."""
+
+    _room: NDArray[Any] = np.empty(0)
+
+    def take(self, count: int, dtype: DTypeLike) -> NDArray[Any]:
+        """An aligned vector, until the next call."""
+        if self._room.dtype != dtype or len(self._room) < count:
+            self._room = aligned_empty(2 * count, dtype)
+        return self._room[:count]
 
 
 class Matrix(Protocol):

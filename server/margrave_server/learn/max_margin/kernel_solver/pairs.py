@@ -17,7 +17,7 @@ from margrave_server.learn.max_margin.kernel_solver.binary import (
 )
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.failures import explain, refuse_contradictions
-from margrave_server.learn.max_margin.kernel_solver.matrix import cache_bytes, matrix_for
+from margrave_server.learn.max_margin.kernel_solver.matrix import Scratch, cache_bytes, matrix_for
 from margrave_server.learn.max_margin.kernel_solver.small import PairBatch, small_batches
 from margrave_server.learn.max_margin.kernel_solver.working_sets import Overlapping
 from margrave_server.learn.solution import PairSolution
@@ -121,11 +121,11 @@ class PairsSolver:
         """Only the small pairs, and of those only the ones that are solved with ease."""
         tol = self._tol or default_tolerance(bool(np.isinf(bounds).all()))
         aim = _TINY_AIM if self._tol is None and len(bounds) <= _TINY_ROWS else tol
-        solved = Solved()
+        solved, scratch = Solved(), Scratch()
 
         def solve_batch(batch: PairBatch) -> None:
             with step(self._shares[batch.numbers].sum()):
-                solved.update(batch.solve(self._matrix, bounds, tol, aim, starts))
+                solved.update(batch.solve(self._matrix, scratch, bounds, tol, aim, starts))
 
         report("solving")
         in_threads(solve_batch, self._batches)

@@ -17,7 +17,7 @@ from margrave_server.learn.max_margin.kernel_solver.dual import (
     check_kkt,
     rescale,
 )
-from margrave_server.learn.max_margin.kernel_solver.matrix import Matrix
+from margrave_server.learn.max_margin.kernel_solver.matrix import Matrix, Scratch
 from margrave_server.learn.max_margin.kernel_solver.pivoting import PIVOTS_PER_ROW, pivot
 from margrave_server.learn.max_margin.kernel_solver.smo import (
     AIM,
@@ -38,7 +38,7 @@ _ATTEMPTS = 4
 _TIGHT, _ROUGH = 1e-4, 0.1
 _SMALL_BASIS = 64
 _CHECK_SIZE = len(KKTCheck._fields)
-_NORM_SQUARED, _GOAL = KKTCheck._fields.index("norm_squared"), KKTCheck._fields.index("goal")
+_NORM_SQUARED = KKTCheck._fields.index("norm_squared")
 
 
 class _PackedPairs(NamedTuple):
@@ -74,14 +74,20 @@ class PairBatch:
     _kept: _PackedPairs | None = None
 
     def solve(
-        self, matrix: Matrix, bounds: Floats, tol: float, aim: float, starts: Sequence[PairSolution]
+        self,
+        matrix: Matrix,
+        scratch: Scratch,
+        bounds: Floats,
+        tol: float,
+        aim: float,
+        starts: Sequence[PairSolution],
     ) -> dict[int, PairSolution]:
         """The solutions by number, in float64, less those of pairs that are too ill-conditioned.
 
         Steps aim for a violation of `aim`, and `tol` is enough. `starts` is empty or has a solution
         for every pair of classes.
         """
-        offsets, members, signs, corners, grams = packed = self._kept or self._pack(matrix)
+        offsets, members, signs, corners, grams = packed = self._kept or self._pack(matrix, scratch)
         self._kept = packed if self.keep else None
         coefficients, checks = np.zeros(len(members)), np.zeros((len(self.numbers), _CHECK_SIZE))
         if own := [starts[number] for number in self.numbers.tolist() if starts]:
@@ -108,18 +114,19 @@ class PairBatch:
             if not goal
         }  # fmt: skip
 
-    def _pack(self, matrix: Matrix) -> _PackedPairs:
+    def _pack(self, matrix: Matrix, scratch: Scratch) -> _PackedPairs:
         count, labels = len(self.members), self.labels
-        values = aligned_empty(count * padded(count, np.float64), np.float64).reshape(count, -1)
-        matrix.write(self.members, self.members, values, np.arange(count))
         inside = (labels == self.earlier[:, None]) | (labels == self.later[:, None])
         pairs, places = np.divmod(np.flatnonzero(inside), count)
         sizes = np.bincount(pairs)
         offsets = np.append(0, sizes.cumsum())
         corners = np.append(0, (sizes * padded(sizes, np.float64)).cumsum())
-        grams = values.ravel()
-        if len(self.numbers) > 1:
-            grams = aligned_empty(corners[-1], np.float64)
+        cells, several = count * padded(count, np.float64), len(self.numbers) > 1
+        room = scratch.take(cells + corners[-1], np.float64)
+        grams = aligned_empty(corners[-1], np.float64) if self.keep else room[cells:]
+        values = (room[:cells] if several else grams).reshape(count, -1)
+        matrix.write(self.members, self.members, values, np.arange(count))
+        if several:
             _cut(values, offsets, places, corners, grams)
         signs = np.where(labels[places] == self.later[pairs], 1.0, -1.0)
         return _PackedPairs(offsets, self.members[places], signs, corners, grams)
@@ -214,20 +221,17 @@ def _solve_each(
             check = check_kkt(gradient, coefficients, lower, upper, bounds, sizes, tol)
             for field in range(_CHECK_SIZE):
                 checks[pair, field] = check[field]
-            if not (check[_GOAL] and hopeful and attempt < _ATTEMPTS):
+            if not (check.goal and hopeful and attempt < _ATTEMPTS):
                 break
-            goal = AIM * min(check[_GOAL], aim)
+            goal = AIM * min(check.goal, aim)
             for target in (_ROUGH if goal < _TIGHT else goal, goal):
-                hopeful = (
-                    take_steps(
-                        flat, width, gradient, coefficients, lower, upper, state, target, budget
-                    )
-                    > 0
+                left = take_steps(
+                    flat, width, gradient, coefficients, lower, upper, state, target, budget
                 )
-                if hopeful and target == goal:
+                if left and target == goal:
                     break
                 _set_gradient(gram, signs, coefficients, gradient)
-                free = 0
+                hopeful, free = left > 0, 0
                 for k in range(count):
                     free += lower[k] < coefficients[k] < upper[k]
                 if free <= _SMALL_BASIS:
