@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from typing import Any
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -103,14 +104,13 @@ class _Connection(HttpToolsProtocol):
 
 
 def _following(current: Callable[[], ssl.SSLContext]) -> ssl.SSLContext:
-    """A context that hands each handshake to the current one, with or without a server name."""
+    """A context that leaves each connection to the current one.
 
-    def switch(connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        connection.context = current()
+    A new context knows no earlier session, so none can be resumed past a change of authority.
+    """
 
-    first = current()
-    first.sni_callback = switch
-    # A resumed session would skip the check against an authority that has since been replaced.
-    first.options |= ssl.OP_NO_TICKET
-    first.num_tickets = 0
-    return first
+    class Following(ssl.SSLContext):
+        def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+            return current().wrap_bio(*args, **kwargs)
+
+    return Following(ssl.PROTOCOL_TLS_SERVER)

@@ -76,7 +76,7 @@ def number_array(values: Sequence[Any]) -> NDArray[np.float64]:
 
 def may_be_rounded(numbers: NDArray[np.float64]) -> bool:
     """Past 2⁵³ two whole numbers can become one float, so such codes are passed on as text."""
-    return bool((abs(numbers) >= 2**53).any())
+    return bool(np.count_nonzero(abs(numbers) >= 2.0**53))
 
 
 def factorise(cells: Sequence[AnyStr | None]) -> tuple[NDArray[np.int32], tuple[AnyStr, ...]]:

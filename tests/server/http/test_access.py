@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import ssl
 from contextlib import closing
 
@@ -121,10 +122,25 @@ def test_mutual_tls_follows_sighup_and_sigterm_lets_a_request_finish(guarded):
             return False
 
     assert [connects(old, issuer) for issuer in (old, None, trustme.CA())] == [True, False, False]
+    returning = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    returning.maximum_version, returning.check_hostname = ssl.TLSVersion.TLSv1_2, False
+    returning.verify_mode = ssl.CERT_NONE
+    old.issue_cert("caller").configure_cert(returning)
+
+    def handshake(session=None):
+        plain = socket.create_connection(("127.0.0.1", int(server.http_address.split(":")[1])))
+        with returning.wrap_socket(plain, session=session) as secured:
+            session = secured.session
+            secured.unwrap().close()
+        return session
+
+    session = handshake()
     new = issue(folder)
     server.process.send_signal(signal.SIGHUP)
     eventually(lambda: connects(new, new))
     assert [connects(new, old), connects(new, None), connects(old, new)] == [False] * 3
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        handshake(session)
 
     body = json.dumps(ROW).encode()
     with closing(https(server, new, new).connect()) as connection:
