@@ -105,17 +105,17 @@ def _read_any(
             elif record.filled:
                 raise _ragged(record, dialect.delimiter, layout)
     except csv.Error as error:
-        if "field limit" in str(error):
-            raise InvalidInput(
-                f"line {records.line} has a cell of more than {MOST_CHARACTERS:,} characters, or "
-                "opens a quote that is never closed"
-            ) from None
-        if "unexpected end of data" not in str(error):
+        if not records.ran_out:
             raise InvalidInput(
                 f"line {records.line} has a quote that is misplaced or never closed ({error}); "
                 'a quote inside a quoted cell is written ""'
             ) from None
         unfinished = block.from_line(records.line)
+        if len(unfinished.text) > MOST_CHARACTERS:
+            raise InvalidInput(
+                f"line {records.line} has a cell of more than {MOST_CHARACTERS:,} characters, or "
+                "opens a quote that is never closed"
+            ) from None
     return layout.batch(rows), unfinished
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 from margrave.files.layout import SAMPLE_ROWS, Record
 from margrave.files.reading import Reading
-from margrave.files.text import MOST_CHARACTERS, Block
+from margrave.files.text import Block
 from margrave.spelling import name_key
 
 # In order of preference: a comma that is a decimal mark splits rows as evenly as the delimiter.
@@ -21,7 +21,8 @@ _SINGLE_QUOTED = re.compile(r"(^|[\t;|,] ?)'[^']*'([\t;|,]|$)")
 # next block.
 _BARE_QUOTE = re.compile(r'(?<![^\t\n])"(?!(?:[^"\t\n]|"")*+(?:"[\t\n]|\n\Z))[^\t\n]*')
 
-csv.field_size_limit(MOST_CHARACTERS)
+# The most that every platform takes. delimited.py limits how far an open quote may run.
+csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,18 @@ class Dialect:
 
 
 class Records:
-    """The rows of a block, without its blank lines. `line` is where the next row starts."""
+    """The rows of a block, without its blank lines.
+
+    Attributes:
+        line: Where the next row starts.
+        ran_out: The reader asked for a line past the last, so its error is about an open quote.
+    """
 
     def __init__(self, block: Block, dialect: Dialect, *, strict: bool) -> None:
         self.line = self.first_line = block.first_line
+        self.ran_out = False
         self.reader = csv.reader(
-            io.StringIO(_with_bare_quotes_escaped(block.text, dialect)),
+            self._lines(_with_bare_quotes_escaped(block.text, dialect)),
             delimiter=dialect.delimiter,
             quotechar=dialect.quote,
             skipinitialspace=True,
@@ -48,6 +55,10 @@ class Records:
             if cells:
                 yield Record(self.line, cells)
             self.line = self.first_line + self.reader.line_num
+
+    def _lines(self, text: str) -> Iterator[str]:
+        yield from io.StringIO(text)
+        self.ran_out = True
 
 
 def _with_bare_quotes_escaped(text: str, dialect: Dialect) -> str:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from margrave.errors import InvalidInput
+from margrave.files import delimited
 from margrave.files import text as text_files
 from margrave.files.opening import open_source
 from margrave.files.reading import Reading, Roles
@@ -199,6 +200,12 @@ def test_spaces_separate_codes_but_not_the_words_of_a_lone_column(read, tmp_path
 @pytest.mark.parametrize("end", ["", "\n"])
 def test_any_first_cell_is_read(read, cell, end):
     assert read(f"term,y\n{cell},a\n{end}z,b\n", "y").rows.features["term"].to_list() == [cell, "z"]
+
+
+def test_an_open_quote_is_not_followed_to_the_end_of_a_long_file(read, monkeypatch):
+    monkeypatch.setattr(delimited, "MOST_CHARACTERS", 100)
+    with pytest.raises(InvalidInput, match="line 3 has a cell of more than 100 characters"):
+        read('x,y\n1,a\n2,"b\n' + "3,a\n" * 50, "y")
 
 
 CELLS = st.text('ab1,"\n', max_size=4).map(lambda text: text or None)
