@@ -28,6 +28,7 @@ from .errors import Unavailable as Unavailable
 from .errors import WrongColumns as WrongColumns
 from .extras import MissingExtra as MissingExtra
 from .inputs.options import ColumnOptions as ColumnOptions
+from .inputs.options import RawTable as RawTable
 from .model import Model as Model
 from .prediction import Prediction as Prediction
 from .results.boundary import BoundaryScore as BoundaryScore

@@ -1,4 +1,4 @@
-"""What does not matter in a name or a category, and how people write a missing value."""
+"""What does not matter in a name or a category, and how numbers and missing values are written."""
 
 import re
 import unicodedata
@@ -11,6 +11,12 @@ GAP_TEXTS = frozenset(
 )
 # The end of a number. With three digits after it, a comma could mark thousands.
 DECIMAL_COMMA = r",(\d\d?|\d{4,})"
+_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
+
+def without_mark(number: str) -> str:
+    """2125e-3 for the number 2.125, which a column with decimal commas would read as thousands."""
+    return f"{number.replace('.', '')}e-3" if _LIKE_THOUSANDS.fullmatch(number) else number
 
 
 def fold(text: str) -> str:

@@ -11,7 +11,7 @@ import margrave as mg
 from margrave import errors
 
 OTHER_NAMES = """
-    aio connect local Client Model Prediction Progress MissingExtra
+    aio connect local Client Model Prediction Progress RawTable MissingExtra
     Spec Auto MaxMargin Parzen ParzenHyperplane Hyperplane BoundaryScore Sweep SweepStep
     Evaluation ClassFigures ModelInfo ModelVersion Feature SolverReport Trial Weights
     ColumnOptions Explanation Importance Change Comparison Difference Notice

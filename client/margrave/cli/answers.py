@@ -13,12 +13,14 @@ import polars.selectors as cs
 
 from margrave.calls.notices import cell_notices
 from margrave.calls.progress import Listener
+from margrave.calls.requests import COUNTS
 from margrave.cli.messages import reporting, worded
 from margrave.cli.terminal import CONTROLS, notice, printable, short, show_json
 from margrave.files import writers
 from margrave.files.labelled import ends_in_totals
 from margrave.files.later import LaterFile
-from margrave.files.source import CellBatch, Sparse
+from margrave.files.source import CellBatch
+from margrave.inputs.options import RawTable
 from margrave.model import Model
 from margrave.prediction import Prediction
 from margrave.results.explanation import Explanation
@@ -30,19 +32,24 @@ Answered = Iterable[tuple[CellBatch, dict[str, pl.Series]]]
 
 # An explanation costs many predictions, so short batches show results early and bound the memory.
 _EXPLAINED_ROWS = 500
-# What a reply counts. Each is also the code of its warning, which is given once, at the end.
-_COUNTS = ("filled_gaps", "unseen_categories", "out_of_range")
 
 
 class Answers:
     """Holds only the batches that are on their way to the server and back."""
 
     def __init__(
-        self, model: Model, file: LaterFile, keep: Iterable[str], on_progress: Listener
+        self,
+        model: Model,
+        file: LaterFile,
+        keep: Iterable[str],
+        path: Path | None,
+        as_json: bool,
+        on_progress: Listener,
     ) -> None:
+        self._path, self._as_json = path, as_json
         self._model, self._file, self._on_progress = model, file, on_progress
         self._kept = file.columns.find_all(keep, "--keep")
-        self._counts = dict.fromkeys(("rows", *_COUNTS), 0)
+        self._counts = dict.fromkeys(("rows", *COUNTS), 0)
         self._spelt = [file.origin.spelling(label) for label in file.info.classes]
 
     def predictions(self, *, probabilities: bool, decisions: bool) -> Answered:
@@ -92,8 +99,9 @@ class Answers:
                 place = ", ".join([f"{file.source.unit} {batch.lines[row]}", *kept])
                 yield f"{place}: {short(file.origin.spelling(label))}  {', '.join(reasons)}"
 
-    def write(self, answered: Answered, noun: str, path: Path | None, as_json: bool) -> None:
+    def write(self, answered: Answered, noun: str) -> None:
         """To a file, or to standard output as CSV or JSON. A prediction is a class's position."""
+        path, as_json = self._path, self._as_json
         typed = writers.is_parquet(path) if path else as_json
         # Codes are quicker to gather and to write than text.
         codes = pl.Enum(sorted(set(self._spelt)))
@@ -142,7 +150,7 @@ class Answers:
         waiting: deque[CellBatch] = deque()
         counts, unit, last = self._counts, self._file.source.unit, None
 
-        def tables() -> Iterator[pl.DataFrame | Sparse]:
+        def tables() -> Iterator[RawTable]:
             for batch in batches:
                 waiting.append(batch)
                 yield self._file.features(batch)
@@ -151,18 +159,19 @@ class Answers:
             lines = np.concatenate([batch.lines for batch in waiting])
             return int(lines[row if per_call else row - counts["rows"]])
 
-        with reporting(unit, line_of, quiet=_COUNTS):
+        # Each count is also the code of its warning, which is given once, at the end.
+        with reporting(unit, line_of, quiet=COUNTS):
             for result in ask(tables()):
                 batch = waiting.popleft()
                 last = batch if len(batch) else last
                 counts["rows"] += len(batch)
-                for name in _COUNTS:
+                for name in COUNTS:
                     counts[name] += getattr(result, name)
                 self._on_progress(Progress(f"answered {counted(counts['rows'], 'row')}"))
                 yield batch, result
         if last and ends_in_totals(last, self._file.reading):
             notice(f"The last prediction is for {unit} {last.lines[-1]}, a row of totals.")
-        for message in cell_notices(*(counts[name] for name in _COUNTS)):
+        for message in cell_notices(*(counts[name] for name in COUNTS)):
             notice(worded(message))
 
 

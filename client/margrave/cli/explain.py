@@ -5,11 +5,10 @@ from pathlib import Path
 from cyclopts.types import PositiveInt
 
 from margrave.cli.connection import Connection
-from margrave.cli.options import AsJson, LaterTarget, Output, Reference, destination, reading_of
+from margrave.cli.later import AnswerOptions
+from margrave.cli.options import Reference
 from margrave.cli.terminal import show, show_json
-from margrave.cli.work import answering
 from margrave.errors import InvalidInput
-from margrave.files.reading import ColumnNames, FileOptions
 
 
 def explain(
@@ -18,30 +17,22 @@ def explain(
     /,
     *,
     top: PositiveInt = 3,
-    output: Output = None,
-    keep: ColumnNames = (),
-    as_json: AsJson = False,
-    target: LaterTarget = None,
-    file_options: FileOptions = FileOptions(),
-    connection: Connection = Connection(),
+    options: AnswerOptions = AnswerOptions(),
 ) -> None:
     """Show which columns matter to a model, or why each row of a table got its answer.
 
     Args:
         file: The rows to explain.
-        top: How many columns to show for each row; by default 3.
-        output: Write every column's contribution to a .csv, .tsv or .parquet file.
-        keep: Input columns to copy.
+        top: How many columns to show for each row; by default 3. --output and --json give all.
     """
     if file is None:
-        if output or keep:
+        if options.output or options.keep:
             raise InvalidInput("--output and --keep need a FILE of rows to explain")
-        _show_importance(name, as_json, connection)
+        _show_importance(name, options.as_json, options.connection)
         return
-    reading, path = reading_of(file_options), destination(output, file)
-    with answering(name, file, reading, target, keep, connection, path) as answers:
-        if output or as_json:
-            answers.write(answers.contributions(), "explanation", path, as_json)
+    with options.answering(name, file) as answers:
+        if options.output or options.as_json:
+            answers.write(answers.contributions(), "explanation")
         else:
             for line in answers.reasons(top):
                 print(line)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from margrave.cli.terminal import notice
 from margrave.errors import InvalidInput
-from margrave.files.reading import ColumnName, FileOptions, Reading
+from margrave.files.reading import FileOptions, Reading
 
 File: TypeAlias = Annotated[
     Path,
@@ -19,9 +19,6 @@ File: TypeAlias = Annotated[
 Reference: TypeAlias = Annotated[str, Parameter(help="A model: NAME, NAME@VERSION or NAME@ALIAS.")]
 AsJson: TypeAlias = Annotated[bool, Parameter("--json", help="Print the result as JSON.")]
 Output: TypeAlias = Annotated[Path | None, Parameter(alias="-o")]
-LaterTarget: TypeAlias = Annotated[
-    ColumnName, Parameter(alias="-t", help="The column of labels, if it has been renamed.")
-]
 
 
 def reading_of(options: FileOptions) -> Reading:
@@ -29,13 +26,6 @@ def reading_of(options: FileOptions) -> Reading:
     if mark is not None and (len(mark) != 1 or mark in "\"'\r\n"):
         raise InvalidInput("--delimiter is one character other than a quote, or 'tab'")
     return Reading(notice, **asdict(replace(options, delimiter=mark)))
-
-
-def destination(output: Path | None, file: Path) -> Path | None:
-    """The file to write, or None for standard output."""
-    if output and output.is_file() and file.is_file() and output.samefile(file):
-        raise InvalidInput("--output is the input file, which would be lost; name another")
-    return None if output == Path("-") else output
 
 
 def as_arguments(group: Any, *left_out: str) -> list[str]:

@@ -25,7 +25,7 @@ def looks_like_arff(block: Block) -> bool:
 
 
 def read_arff(blocks: Iterable[Block]) -> Source:
-    return Source(_batches(blocks))
+    return Source(_batches(blocks), points_are_decimal=True)
 
 
 def _batches(blocks: Iterable[Block]) -> Iterator[CellBatch]:

@@ -1,122 +1,102 @@
-"""Cells on their way to the server, which decides what they mean."""
+"""Sends text that is plainly numbers as numbers, which are about four times quicker to answer.
 
-from collections.abc import Callable, Collection, Iterable
+This only compresses. A column stays text wherever the server could read it in another way.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
+from numpy.typing import NDArray
 
-from margrave.files.reading import DecimalMark
-from margrave.spelling import DECIMAL_COMMA, GAP_TEXTS, fold
+from margrave.spelling import GAP_TEXTS, fold
+
+Mask: TypeAlias = NDArray[np.bool_]
 
 # A number that one decimal mark reads as a fraction, and the other as thousands.
-AMBIGUOUS = r"^\s*([-+−]?[1-9][0-9]{0,2})[.,]([0-9]{3})\s*$"
+_AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 # Leading zeros, or more digits than a double holds.
 _CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"
-# Enough cells to dismiss most columns without a pass over all their rows.
-_FIRST_CELLS = 50
+# Enough rows to settle most columns without a pass over all their cells.
+_FIRST_ROWS = 50
 
 
 def packed(
     cells: pl.DataFrame,
     names: Iterable[str],
+    missing: Collection[str],
     *,
-    delimited: bool,
-    typed: bool,
-    missing: Collection[str] = (),
-) -> pl.DataFrame:
-    """The cells, with a named column as numbers where that cannot change its meaning.
-
-    Numbers are many times quicker than text to send and to read.
+    for_training: bool,
+    points_are_decimal: bool,
+) -> dict[str, pl.Series]:
+    """Every column, with a named one as numbers where that cannot change its meaning.
 
     Args:
-        delimited: Only delimited text writes numbers by its writer's locale.
-        typed: Whether a model has already made the columns numbers. Otherwise the server must
-            see their leading zeros and their decimal commas.
         missing: Further spellings of a missing value.
+        for_training: A fit must see leading zeros and decimal commas, to type the column by them.
+        points_are_decimal: See `Source`.
     """
-    schema = cells.schema
-    texts = pl.DataFrame([cells[name] for name in names if schema[name] == pl.String])
-    texts = _tidied(texts, commas=typed)
-    cast = texts.select(pl.all().cast(pl.Float64, strict=False))
+    columns = cells.to_dict()
     blanks = GAP_TEXTS.union(map(fold, missing))
+    names = [name for name in names if cells.height and columns[name].dtype == pl.String]
+    if names and for_training:
+        first = _Text([columns[name].head(_FIRST_ROWS) for name in names], blanks)
+        names = [name for name, words in zip(names, first.has_words, strict=True) if not words]
+    if not names:
+        return columns
 
-    def is_read(text: pl.Series, numbers: pl.Series) -> bool:
-        if numbers.null_count() == text.null_count():
-            return True
-        unread = text.filter(numbers.is_null()).drop_nulls().unique()
-        return all(fold(cell) in blanks for cell in unread)
-
-    plain = _having(cast, cast.columns, pl.Series.is_finite)
-    plain -= _having(cast, plain, pl.Series.is_infinite)
-    plain = {name for name in plain if is_read(texts[name], cast[name])}
-    if not typed:
-        plain -= _having(texts, plain, _CODE)
-    if delimited:
-        # The server must see a column whose only points could mark thousands.
-        unsure = plain - _having(texts.head(_FIRST_CELLS), plain, _has_decimal_point)
-        unsure = _having(texts, unsure, _has_point)
-        plain -= unsure - _having(texts, unsure, _has_decimal_point)
-    return pl.DataFrame([cast[each.name] if each.name in plain else each for each in cells])
-
-
-def _tidied(texts: pl.DataFrame, *, commas: bool) -> pl.DataFrame:
-    """Without padding, and if asked, with points for commas that can only be decimal marks."""
-    first = texts.head(_FIRST_CELLS)
-    padded = _having(first, texts.columns, r"^\s|\s$")
-    respelt = _having(first, texts.columns if commas else (), rf"[0-9]{DECIMAL_COMMA}\s*$")
-    respelt -= _having(texts, respelt, _has_point)
-    if padded:
-        texts = texts.with_columns(cs.by_name(padded).str.strip_chars())
-    if respelt:
-        texts = texts.with_columns(cs.by_name(respelt).str.replace(",", ".", literal=True))
-    return texts
+    text = _Text([columns[name] for name in names], blanks)
+    points, commas = text.numbers_with("."), text.commas
+    has_points, has_commas = points.any(axis=1), commas.any(axis=1)
+    stays_text = text.has_words | np.isnan(text.values).all(axis=1) | (has_points & has_commas)
+    stays_text |= text.are_all_ambiguous(commas if points_are_decimal else commas | points)
+    if for_training:
+        stays_text |= has_commas | text.numbers_with(_CODE, literal=False).any(axis=1)
+    for at in np.flatnonzero(~stays_text):
+        columns[names[at]] = pl.Series(names[at], text.values[at])
+    return columns
 
 
-def _having(
-    cells: pl.DataFrame, names: Iterable[str], test: str | Callable[[pl.Series], pl.Series]
-) -> set[str]:
-    """The named columns in which a cell matches a pattern or passes a test.
+class _Text:
+    """Columns of text end to end, since a call for each would be slow on a wide table.
 
-    They are tested end to end, since a call for each column would be slow on a wide table.
+    Attributes:
+        values: (columns, rows) each cell as a number, with any comma read as a decimal mark. NaN
+            is a missing value, and infinity is any other text.
+        commas: (columns, rows) the numbers that have a comma.
     """
-    if not (names := list(names)):
-        return set()
-    joined = pl.concat([cells[name] for name in names])
-    passed = joined.str.contains(test) if isinstance(test, str) else test(joined)
-    by_column = passed.fill_null(False).to_numpy().reshape(len(names), cells.height)
-    return {names[at] for at in np.flatnonzero(by_column.any(axis=1))}
 
+    def __init__(self, columns: list[pl.Series], blanks: Collection[str]) -> None:
+        self._cells = cells = pl.concat(columns)
+        numbers = cells.cast(pl.Float64, strict=False)
+        # Most cells are read by now, and only the rest need the slower steps.
+        rest = (numbers.is_null() & cells.is_not_null()).arg_true()
+        unread = cells.gather(rest)
+        tidied = unread.str.strip_chars().str.replace(",", ".", literal=True)
+        retried = tidied.cast(pl.Float64, strict=False).set(tidied.str.ends_with("."), None)
+        words = [
+            text for text in unread.filter(retried.is_null()).unique() if fold(text) not in blanks
+        ]
 
-def _has_point(text: pl.Series) -> pl.Series:
-    return text.str.contains(".", literal=True)
+        self.values = numbers.to_numpy(writable=True).reshape(len(columns), -1)
+        self.values.put(rest, np.where(unread.is_in(words), np.inf, retried))
+        self.commas = np.zeros(self.values.shape, np.bool_)
+        self.commas.put(rest, unread.str.contains(",", literal=True) & retried.is_not_null())
+        self.has_words = np.isinf(self.values).any(axis=1)
 
+    def numbers_with(self, pattern: str, *, literal: bool = True) -> Mask:
+        """(columns, rows) the numbers whose text holds the pattern."""
+        found = self._cells.str.contains(pattern, literal=literal).fill_null(False).to_numpy()
+        return np.asarray(found.reshape(self.values.shape) & np.isfinite(self.values))
 
-def _has_decimal_point(text: pl.Series) -> pl.Series:
-    return text.str.contains(r"[0-9]\.|\.[0-9]") & ~text.str.contains(AMBIGUOUS)
-
-
-def with_decimal_mark(text: pl.Expr, mark: DecimalMark) -> pl.Expr:
-    """Respells the likes of 1.234 and 1,234, so that they read the same under either mark."""
-    is_fraction = text.str.contains("." if mark == "point" else ",", literal=True)
-    fraction, whole = (text.str.replace(AMBIGUOUS, form) for form in ("${1}.${2}0", "${1}${2}"))
-    return pl.when(is_fraction).then(fraction).otherwise(whole)
-
-
-def as_numbers(text: pl.Expr) -> pl.Expr:
-    """Null unless the cell is a plain number, with a decimal point or an evident decimal comma."""
-    pointed = text.str.strip_chars().str.replace(f"{DECIMAL_COMMA}$", ".$1")
-    return pointed.cast(pl.Float64, strict=False)
-
-
-def without(cells: pl.DataFrame, spellings: Collection[str]) -> pl.DataFrame:
-    """The cells, with a null for each that has one of the spellings, or the same value."""
-    if not spellings:
-        return cells
-    texts = [text.strip() for text in spellings]
-    numbers = pl.Series(texts).cast(pl.Float64, strict=False).drop_nulls().to_list()
-    by_value = cs.numeric().cast(pl.Float64).is_in(numbers)
-    by_text = cs.string().str.strip_chars().is_in(texts) | as_numbers(cs.string()).is_in(numbers)
-    return cells.with_columns((cs.categorical() | cs.enum()).cast(pl.String)).with_columns(
-        pl.when(~by_value).then(cs.numeric()), pl.when(~by_text.fill_null(False)).then(cs.string())
-    )
+    def are_all_ambiguous(self, marked: Mask) -> Mask:
+        """(columns,) whether some cells have a mark, and each of those could mark thousands."""
+        unsure, height = np.asarray(marked.any(axis=1)), marked.shape[1]
+        for most_rows in (_FIRST_ROWS, height):
+            if not unsure.any():
+                break
+            columns, rows = np.nonzero(marked[:, :most_rows] & unsure[:, None])
+            ambiguous = self._cells.gather(columns * height + rows).str.contains(_AMBIGUOUS)
+            unsure[columns[~ambiguous.to_numpy()]] = False
+        return unsure

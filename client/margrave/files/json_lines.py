@@ -21,14 +21,17 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 def read_json(first: Block, rest: Iterator[Block]) -> Source:
     blocks = chain([first], rest)
+    groups: Iterable[list[tuple[int, Any]]]
     if first.text.lstrip().startswith("["):
         objects = _decode("".join(block.text for block in blocks), first.first_line)
-        return Source(_batches([list(enumerate(objects, 1))], "object"), unit="object")
-    groups = (
-        [(line, _decode(text.rstrip(), line)) for line, text in block.numbered() if text.strip()]
-        for block in blocks
-    )
-    return Source(_batches(groups, "line"))
+        unit, groups = "object", [list(enumerate(objects, 1))]
+    else:
+        unit, groups = "line", map(_decode_lines, blocks)
+    return Source(_batches(groups, unit), unit=unit, points_are_decimal=True)
+
+
+def _decode_lines(block: Block) -> list[tuple[int, Any]]:
+    return [(line, _decode(text.rstrip(), line)) for line, text in block.numbered() if text.strip()]
 
 
 def _decode(text: str, first_line: int) -> Any:

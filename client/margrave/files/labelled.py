@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from margrave.errors import InvalidInput
 from margrave.files import libsvm
 from margrave.files.layout import unnamed
 from margrave.files.reading import Reading
-from margrave.files.source import CellBatch, Lines, Source, Sparse
+from margrave.files.source import CellBatch, Lines, Source
 from margrave.spelling import fold
 from margrave.wording import places
 
@@ -22,7 +23,7 @@ _TOTAL = re.compile(r"\s*((grand )?totals?|sum|average|mean)\s*:?\s*", re.IGNORE
 class LabelledRows:
     """What the SDK takes, and the place in the file of each row."""
 
-    features: pl.DataFrame | Sparse
+    features: Any
     labels: pl.Series
     lines: Lines
     unit: str
@@ -76,3 +77,11 @@ def labels_in(column: pl.Series) -> pl.Series:
     """The column in a type that labels can have."""
     plain = column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean
     return column if plain else column.cast(pl.String)
+
+
+def number_in(label: str) -> float | None:
+    """Enough to recognise a class that another program has respelt, as 0,50 or +1."""
+    try:
+        return float(label.replace(",", "."))
+    except ValueError:
+        return None

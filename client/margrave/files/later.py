@@ -1,23 +1,23 @@
 """Reads a file for a model that exists, whose columns show where the header and the labels are."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import polars as pl
-import polars.selectors as cs
 
 from margrave.errors import WrongColumns
 from margrave.files import libsvm
-from margrave.files.cells import as_numbers, packed, with_decimal_mark, without
+from margrave.files.cells import packed
 from margrave.files.columns import Columns
-from margrave.files.labelled import LabelledRows, join, labels_in
+from margrave.files.labelled import LabelledRows, join, labels_in, number_in
 from margrave.files.opening import open_source
 from margrave.files.origin import Origin
 from margrave.files.reading import Reading
 from margrave.files.source import CellBatch, Source, Sparse
+from margrave.inputs.options import RawTable
 from margrave.results.model import Feature, ModelInfo
 from margrave.spelling import GAP_TEXTS, fold, name_key
 from margrave.wording import shown
@@ -50,18 +50,9 @@ class LaterFile:
         else:
             self._match_by_position()
 
-    def features(self, batch: CellBatch) -> pl.DataFrame | Sparse:
-        if batch.sparse is not None:
-            return self._sparse_features(batch)
-        cells = without(batch.cells.select(list(self._sent)), self.reading.gap)
-        if mark := self.reading.decimal:
-            texts = cs.by_name(self._numeric) & cs.string()
-            cells = cells.with_columns(with_decimal_mark(texts, mark).name.keep())
-        delimited = self.source.delimiter is not None
-        cells = packed(cells, self._numeric, delimited=delimited, typed=True)
-        blank = pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
-        sent = {sent_as: cells[name] for name, sent_as in self._sent.items()}
-        return pl.DataFrame(sent | dict.fromkeys(self._offered, blank))
+    def features(self, batch: CellBatch) -> RawTable:
+        table = self._table(batch) if batch.sparse is None else self._sparse_features(batch)
+        return RawTable(table, missing_values=self.reading.gap, decimal=self.reading.decimal)
 
     def cell(self, batch: CellBatch, row: int, feature: str) -> tuple[str, object]:
         """The file's name for one of the model's columns, and a row's cell in it."""
@@ -75,10 +66,8 @@ class LaterFile:
     def labelled(self) -> LabelledRows:
         """The whole file, with its labels."""
         batch = join(self.source, self.reading)
-        labels = without(batch.cells.select(self.target or self._find_target()), self.reading.gap)
-        return LabelledRows(
-            self.features(batch), labels_in(labels.to_series()), batch.lines, self.source.unit
-        )
+        labels = labels_in(batch.cells[self.target or self._find_target()])
+        return LabelledRows(self.features(batch), labels, batch.lines, self.source.unit)
 
     def _find_target(self) -> str:
         remembered = self.origin.target if _has_names(self.info) else None
@@ -95,22 +84,16 @@ class LaterFile:
         self.reading.notice(f"The true labels are in {shown(likely[0])}; --target chooses.")
         return likely[0]
 
-    def _labels_in(self, name: str) -> set[str]:
-        """The column's distinct cells, folded, without those that spell a missing value."""
+    def _labels_in(self, name: str) -> set[float | str]:
+        """The column's distinct cells, without those that spell a missing value."""
         cells = self.first.cells[name].unique().drop_nulls().cast(pl.String)
-        return set(map(fold, cells)) - (GAP_TEXTS - self.reading.known_values)
+        return set(map(_label_key, set(map(fold, cells)) - (GAP_TEXTS - self.reading.known_values)))
 
     def _holds_classes(self, name: str) -> bool:
         """Whether most of the column's distinct cells are classes, by spelling or by value."""
-        classes = {fold(str(label)) for label in self.info.classes}
-        values = set(_values_of(classes)) | {
-            int(text == "true") for text in classes & {"true", "false"}
-        }
         labels = self._labels_in(name)
-        others = [
-            value for value in _values_of(labels - classes) if value is None or value not in values
-        ]
-        return 2 * len(others) < len(labels)
+        classes = {_label_key(fold(str(label))) for label in self.info.classes}
+        return 2 * len(labels & classes) > len(labels)
 
     def _select_by_name(self) -> None:
         """The server matches the names. Columns that it cannot need are not sent."""
@@ -154,6 +137,18 @@ class LaterFile:
                 return name
         return None
 
+    def _table(self, batch: CellBatch) -> pl.DataFrame:
+        cells = packed(
+            batch.cells,
+            self._numeric,
+            self.reading.gap,
+            for_training=False,
+            points_are_decimal=self.source.points_are_decimal,
+        )
+        blank = pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
+        sent = {sent_as: cells[name] for name, sent_as in self._sent.items()}
+        return pl.DataFrame(sent | dict.fromkeys(self._offered, blank))
+
     def _sparse_features(self, batch: CellBatch) -> Sparse:
         base = self._index_base
         end = base + self.info.columns
@@ -164,8 +159,9 @@ class LaterFile:
         return libsvm.columns_from(batch, base, self.info.columns)
 
 
-def _values_of(texts: Iterable[str]) -> pl.Series:
-    return pl.select(as_numbers(pl.lit(pl.Series(list(texts), dtype=pl.String)))).to_series()
+def _label_key(text: str) -> float | str:
+    number = number_in({"true": "1", "false": "0"}.get(text, text))
+    return text if number is None else number
 
 
 def _in_order(info: ModelInfo) -> Sequence[Feature]:

@@ -5,13 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import polars as pl
-
-from margrave.files.cells import as_numbers
 from margrave.specs import Label
-
-# The server limits the size of notes.
-_MOST_SPELLINGS = 1000
 
 
 @dataclass(frozen=True)
@@ -59,17 +53,3 @@ class Origin:
             index_base=0 if notes.get("index_base") == "0" else 1,
             spellings=spellings,
         )
-
-
-def spellings_of(labels: pl.Series) -> dict[str, str]:
-    """The commonest spelling of each whole number, where that is not the plain one."""
-    if labels.dtype != pl.String:
-        return {}
-    counts = labels.alias("text").value_counts().sort("count", "text", descending=[True, False])
-    pairs = counts.head(_MOST_SPELLINGS).select("text", number=as_numbers(pl.col("text")))
-    commonest = {
-        str(int(number)): text.strip()
-        for text, number in pairs.drop_nulls().reverse().rows()
-        if number.is_integer()
-    }
-    return {number: text for number, text in commonest.items() if number != text}

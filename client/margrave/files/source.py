@@ -50,7 +50,9 @@ class Source:
     Attributes:
         has_header: False if the columns go by position: "0", "1" and so on.
         unit: What `CellBatch.lines` counts.
-        delimiter: Set for delimited text, whose numbers follow the writer's locale.
+        delimiter: Set for delimited text.
+        points_are_decimal: The format writes its numbers with a point in every locale, so 1.234
+            is a fraction.
         index_columns: Columns that hold a data frame's row names.
     """
 
@@ -58,4 +60,5 @@ class Source:
     has_header: bool = True
     unit: str = "line"
     delimiter: str | None = None
+    points_are_decimal: bool = False
     index_columns: tuple[str, ...] = ()

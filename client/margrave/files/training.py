@@ -10,15 +10,18 @@ import polars as pl
 
 from margrave.errors import InvalidInput
 from margrave.files import libsvm
-from margrave.files.cells import AMBIGUOUS, as_numbers, packed, with_decimal_mark
+from margrave.files.cells import packed
 from margrave.files.columns import Columns
-from margrave.files.labelled import LabelledRows, join, labels_in
+from margrave.files.labelled import LabelledRows, join, labels_in, number_in
 from margrave.files.opening import open_source
-from margrave.files.origin import Origin, spellings_of
+from margrave.files.origin import Origin
 from margrave.files.reading import Reading, Roles
 from margrave.files.source import CellBatch, Source, Sparse
 from margrave.spelling import name_key
 from margrave.wording import shown
+
+# The server limits the size of notes.
+_MOST_SPELLINGS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,7 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
         batch = join(source, reading)
     file = (_table if batch.sparse is None else _sparse_table)(batch, source, reading, roles)
     options = {
-        "missing_values": [text.strip() for text in reading.gap],
+        "missing_values": reading.gap,
         # Semicolons are the sign of a locale with decimal commas.
         "decimal": reading.decimal or ("either" if source.delimiter == ";" else None),
         "date_order": roles.date_order,
@@ -47,7 +50,7 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
         "untyped_labels": True,
     }
     origin = replace(
-        file.origin, has_header=source.has_header, spellings=spellings_of(file.rows.labels)
+        file.origin, has_header=source.has_header, spellings=_spellings(file.rows.labels)
     )
     return replace(file, origin=origin, options=file.options | options)
 
@@ -82,13 +85,13 @@ def _table(batch: CellBatch, source: Source, reading: Reading, roles: Roles) -> 
             "the character between them with --delimiter"
         )
 
-    as_text = {*ignore, *types["categorical"], *types["text"], groups}
+    as_text = {*ignore, *types["categorical"], *types["text"], groups} - {weight}
     sent = packed(
         cells,
         [name for name in names if name not in as_text],
-        delimited=source.delimiter is not None,
-        typed=False,
-        missing=reading.gap,
+        reading.gap,
+        for_training=True,
+        points_are_decimal=source.points_are_decimal,
     )
     # An ignored column keeps its place, but its cells do not leave this machine.
     blank = pl.repeat(None, cells.height, dtype=pl.Boolean, eager=True)
@@ -103,35 +106,28 @@ def _table(batch: CellBatch, source: Source, reading: Reading, roles: Roles) -> 
         "categorical_labels": target in types["categorical"],
         "groups": groups,
         "order_by": order_by,
-        "sample_weight": None if weight is None else _weights(cells[weight], rows, source, reading),
+        "sample_weight": None if weight is None else sent[weight],
     }
     return TrainingFile(rows, Origin(target, table.index(target)), options, index)
 
 
 def _last_column(columns: Columns, source: Source, reading: Reading) -> str:
-    last = ([name for name in columns.names if name not in source.index_columns] or columns.names)[
-        -1
-    ]
+    *_, last = [name for name in columns.names if name not in source.index_columns] or columns.names
     headless = "" if source.has_header else "The file has no header. "
     reading.notice(f"{headless}The target is the last column, {shown(last)}; --target chooses.")
     return last
 
 
-def _weights(column: pl.Series, rows: LabelledRows, source: Source, reading: Reading) -> pl.Series:
-    """Weights go to the server as numbers, apart from the table."""
-    text = pl.lit(column.cast(pl.String))
-    if reading.decimal:
-        text = with_decimal_mark(text, reading.decimal)
-    elif source.delimiter == ";":
-        text = pl.when(~text.str.contains(AMBIGUOUS)).then(text)
-    weights = pl.select(as_numbers(text)).to_series()
-    unread = (weights.is_null() & rows.labels.is_not_null()).arg_true()
-    if len(unread):
-        raise InvalidInput(
-            f"--weight: {rows.unit} {rows.line_of(unread[0])} has no plain number in "
-            f"{shown(column.name)}; correct it, or give --decimal if it is like 1,234 or 1.234"
-        )
-    return weights.fill_null(0)
+def _spellings(labels: pl.Series) -> dict[str, str]:
+    """The commonest spelling of each whole number, where that is not the plain one."""
+    if labels.dtype != pl.String:
+        return {}
+    counts = labels.alias("text").drop_nulls().value_counts()
+    commonest: dict[str, str] = {}
+    for text in counts.sort("count", "text", descending=[True, False])["text"][:_MOST_SPELLINGS]:
+        if (number := number_in(text)) is not None and number.is_integer():
+            commonest.setdefault(str(int(number)), text.strip())
+    return {number: text for number, text in commonest.items() if number != text}
 
 
 def _sparse_table(batch: CellBatch, source: Source, reading: Reading, roles: Roles) -> TrainingFile:

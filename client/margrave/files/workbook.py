@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import re
 from datetime import date, time
 from typing import IO
 
@@ -16,8 +17,11 @@ from margrave.files.layout import (
 )
 from margrave.files.reading import Reading
 from margrave.files.source import Source
-from margrave.spelling import fold
+from margrave.spelling import fold, without_mark
 from margrave.wording import listed, shown
+
+# Typed as text, such a cell may make the comma the decimal mark of the true numbers around it.
+_COMMA_NUMBER = re.compile(r"[0-9],[0-9]")
 
 
 def read_workbook(file: IO[bytes], reading: Reading) -> Source:
@@ -32,6 +36,7 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Source:
         without_empty_tail([batch]),
         has_header=layout.has_header,
         unit="row",
+        points_are_decimal=True,
         index_columns=layout.index_columns,
     )
 
@@ -72,15 +77,19 @@ def _records(
 ) -> list[Record]:
     sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
     first_row = (sheet.start[0] if sheet.start else 0) + 1
+    rows = sheet.to_python(nrows=most)
+    texts = {cell for row in rows for cell in row if isinstance(cell, str)}
+    beside_commas = any(map(_COMMA_NUMBER.search, texts))
     return [
-        Record(line, [_text(cell) for cell in row])
-        for line, row in enumerate(sheet.to_python(nrows=most), first_row)
+        Record(line, [_text(cell, beside_commas) for cell in row])
+        for line, row in enumerate(rows, first_row)
         if line > reading.skip_rows
     ]
 
 
-def _text(cell: object) -> str:
+def _text(cell: object, beside_commas: bool) -> str:
     """The cell as a CSV file would spell it, with every digit kept."""
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        text = repr(cell).removesuffix(".0")
+        return without_mark(text) if beside_commas else text
     return cell.isoformat() if isinstance(cell, date | time) else str(cell)

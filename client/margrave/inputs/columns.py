@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from margrave.spelling import without_mark
+
 # Known by name, so that pandas need not be imported.
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType", "MaskedConstant"}
 _SECOND = np.timedelta64(1, "s")
@@ -151,7 +153,7 @@ def _factorise(cells: Sequence[Any]) -> Coded:
     return Coded(np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells)), values)
 
 
-def text_of(value: Any) -> str:
+def text_of(value: Any, is_category: bool = False) -> str:
     if isinstance(value, str):
         # A subclass, such as an enumeration, may print as something other than its text.
         return str.__str__(value)
@@ -159,7 +161,7 @@ def text_of(value: Any) -> str:
         return value.decode(errors="backslashreplace")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value)
+    return str(value) if is_category else without_mark(str(value))
 
 
 def narrow(codes: NDArray[np.int32], values: list[Any]) -> tuple[NDArray[np.int32], list[Any]]:

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+from dataclasses import replace
 from itertools import pairwise
 from os import PathLike
 from typing import Any
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from margrave.errors import InvalidInput
 from margrave.inputs.columns import Column, Unsendable, from_array, from_objects
-from margrave.inputs.grid import Grid, Sparse, is_exact
+from margrave.inputs.grid import Grid, is_exact
+from margrave.inputs.options import RawTable, notation_of
 from margrave.wording import counted
 
 _PLAIN_NUMBERS = {int, float, np.float64}
@@ -28,6 +30,8 @@ def read_grid(X: Any, width: int) -> Grid:
         return _from_sparse(X)
     if isinstance(X, Mapping):
         return _from_mapping(X)
+    if isinstance(X, RawTable):
+        return replace(read_grid(X.X, width), notation=notation_of(X))
     # narwhals takes a while to import, and arrays do without it.
     from margrave.inputs import frames
 
@@ -74,6 +78,8 @@ def check_aligned(parts: Mapping[Any, Any]) -> None:
 
 def is_large(X: Any) -> bool:
     """Whether reading X may take long enough to hold up an event loop."""
+    if isinstance(X, RawTable):
+        X = X.X
     if isinstance(X, np.ndarray):
         return X.dtype.kind not in "biuf" and len(X.flat) > _FEW_ROWS
     if hasattr(X, "tocsr"):
@@ -198,8 +204,7 @@ def _from_sparse(matrix: Any) -> Grid:
         raise InvalidInput(
             f"a sparse X must be a matrix of real numbers, not {matrix.shape} of {matrix.dtype}"
         )
-    rows = (matrix if matrix.ndim == 2 else matrix.reshape(1, -1)).tocsr()
-    return Grid(Sparse(rows.data, rows.indices, rows.indptr, rows.shape))
+    return Grid((matrix if matrix.ndim == 2 else matrix.reshape(1, -1)).tocsr())
 
 
 def _not_a_table(X: Any) -> InvalidInput:

@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +12,10 @@ from margrave.errors import InvalidInput
 from margrave.inputs.columns import Column, from_array
 from margrave.wording import nearest
 
-_LARGEST_EXACT_WHOLE = 2.0**53
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-
-@dataclass(slots=True)
-class Sparse:
-    """Compressed sparse rows."""
-
-    data: NDArray[Any]
-    indices: NDArray[Any]
-    row_starts: NDArray[Any]
-    shape: tuple[int, int]
+LARGEST_EXACT_WHOLE = 2**53
 
 
 @dataclass(slots=True)
@@ -32,11 +25,13 @@ class Grid:
     Attributes:
         keys: The container's column labels. They are names unless all are numbers.
         original: Gives a key's column in its own type, where a matrix has merged the types.
+        notation: What `notation_of` gives for a `RawTable`.
     """
 
-    cells: NDArray[Any] | Sparse | list[Column]
+    cells: "NDArray[Any] | csr_array | list[Column]"
     keys: list[Any] | None = None
     original: Callable[[Any], Column] | None = None
+    notation: bytes = b""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,7 +66,6 @@ class Grid:
 
     def get(self, key: Any, role: str) -> Column:
         position = self._position(key, role)
-        assert not isinstance(self.cells, Sparse), "a sparse matrix has no keys"
         if isinstance(self.cells, list):
             return self.cells[position]
         return self.original(key) if self.original else from_array(self.cells[:, position])
@@ -87,7 +81,7 @@ def is_exact(matrix: NDArray[Any]) -> bool:
     """Whether whole numbers are sure to have kept their values on becoming floats here."""
     if matrix.dtype.kind != "f" or not matrix.size:
         return True
-    return not np.fmax.reduce(np.abs(matrix), axis=None) >= np.float64(_LARGEST_EXACT_WHOLE)
+    return not np.fmax.reduce(np.abs(matrix), axis=None) >= np.float64(LARGEST_EXACT_WHOLE)
 
 
 def _not_one_column(key: Any, keys: list[Any], role: str) -> str:

@@ -12,7 +12,7 @@ from margrave.errors import InvalidInput
 from margrave.inputs.columns import Coded, Column, Numbers, is_missing, narrow, text_of
 from margrave.inputs.containers import check_aligned, read_column, read_grid
 from margrave.inputs.grid import Grid
-from margrave.inputs.options import roles_of
+from margrave.inputs.options import RawTable, roles_of
 from margrave.inputs.tables import Table, table_of
 from margrave.results.model import ModelInfo
 from margrave.v1 import table_pb2 as pb
@@ -29,7 +29,7 @@ _FEW_LABELS = 256
 class Labelled:
     table: Table
     labels: Coded
-    weights: NDArray[np.float64] | None
+    weights: NDArray[np.float64] | Coded | None
     roles: pb.ColumnRoles
     width: int
     options: Mapping[str, Any]
@@ -47,8 +47,12 @@ class Labelled:
         chunk.labels.drop_missing = bool(self.options.get("drop_unlabelled"))
         chunk.labels.untyped = bool(self.options.get("untyped_labels"))
         chunk.labels.codes = codes.astype("<i4", copy=False).tobytes()
+        if isinstance(self.weights, Coded):
+            codes, values = narrow(self.weights.codes[piece], self.weights.values)
+            chunk.text_weights.kind, chunk.text_weights.data = pb.COLUMN_KIND_TEXT, codes.tobytes()
+            chunk.text_weights.texts.extend(map(text_of, values))
         parts: Parts = [chunk.SerializeToString()]
-        if self.weights is not None and self.table.rows:
+        if isinstance(self.weights, np.ndarray) and self.table.rows:
             weights = pack(self.weights[piece], pb.DATA_TYPE_FLOAT64)
             parts += field(pb.Chunk.WEIGHTS_FIELD_NUMBER, [weights])
         return parts + field(pb.Chunk.TABLE_FIELD_NUMBER, self.table.encode(piece))
@@ -62,7 +66,9 @@ def read_labelled(
     model: ModelInfo | None = None,
 ) -> Labelled:
     """`y` and `sample_weight` may name columns of X. With many labels, a flat X is a column."""
-    check_aligned({"X": X, "y": y, "sample_weight": sample_weight})
+    check_aligned(
+        {"X": X.X if isinstance(X, RawTable) else X, "y": y, "sample_weight": sample_weight}
+    )
     labels = None if _is_key(y) else read_column(y, "y")
     grid = read_grid(X, width=1 if labels is not None and len(labels) != 1 else 0)
     answers = []
@@ -98,9 +104,11 @@ def _column_of(grid: Grid, labels: Column, name: Any) -> str | None:
     return None
 
 
-def _read_weights(values: Any, grid: Grid) -> NDArray[np.float64]:
+def _read_weights(values: Any, grid: Grid) -> NDArray[np.float64] | Coded:
     role = "sample_weight"
     column = grid.pop(values, role) if isinstance(values, str) else read_column(values, role)
+    if isinstance(column, Coded):
+        return column
     if not isinstance(column, Numbers) or column.is_time:
         raise InvalidInput("sample_weight must be numbers")
     weights = column.values.astype(np.float64)

@@ -1,6 +1,7 @@
 """The options that say what a table's columns and cells mean. The server applies them."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, TypeAlias, TypedDict
 
@@ -11,6 +12,22 @@ from margrave.wire.records import build
 
 ColumnKey: TypeAlias = str | int
 ColumnKeys: TypeAlias = Iterable[ColumnKey] | ColumnKey | None
+MissingValues: TypeAlias = Iterable[str | float] | str | float | None
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """Stands for X in any call, if its cells are not written as the model's training table was.
+
+    Attributes:
+        missing_values: Values that mean a missing one here, beside those that the model knows.
+        decimal: The decimal mark of numbers that come as text: "point" or "comma".
+    """
+
+    X: Any
+    _: KW_ONLY
+    missing_values: MissingValues = None
+    decimal: str | None = None
 
 
 class LabelOptions(TypedDict, total=False):
@@ -47,7 +64,7 @@ class ColumnOptions(LabelOptions, total=False):
     categorical: ColumnKeys
     numeric: ColumnKeys
     text: ColumnKeys
-    missing_values: Iterable[str | float] | str | float | None
+    missing_values: MissingValues
     decimal: str | None
     date_order: str | None
     label_case: str | None
@@ -77,6 +94,12 @@ def roles_of(options: Mapping[str, Any], grid: Grid) -> pb.ColumnRoles:
             value = list(map(str, _as_list(value)))
         values[option] = value
     return build(pb.ColumnRoles, **values)
+
+
+def notation_of(table: RawTable) -> bytes:
+    """The fields of a Table message that say how its cells are written."""
+    missing = () if table.missing_values is None else map(str, _as_list(table.missing_values))
+    return build(pb.Table, missing_values=missing, decimal=table.decimal).SerializeToString()
 
 
 def _as_list(value: Any) -> list[Any]:

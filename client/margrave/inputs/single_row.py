@@ -10,9 +10,9 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
+from margrave.inputs.grid import LARGEST_EXACT_WHOLE
 from margrave.v1 import table_pb2 as pb
 
-_LARGEST_EXACT_WHOLE = 2**53
 _LONGEST_TEXT = 256
 _pack_number = struct.Struct("<d").pack
 
@@ -27,9 +27,7 @@ def encode_row(X: Any) -> bytes | None:
             kind = type(cell)
             if kind is str and len(cell) <= _LONGEST_TEXT:
                 columns.append(_text_column(cell))
-            elif (
-                kind is float or cell is None or (kind is int and abs(cell) < _LARGEST_EXACT_WHOLE)
-            ):
+            elif kind is float or cell is None or (kind is int and abs(cell) < LARGEST_EXACT_WHOLE):
                 numbers.append(_pack_number(math.nan if cell is None else cell))
                 columns += _NUMBER_COLUMN, numbers[-1]
             else:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from margrave.errors import InvalidInput, LimitExceeded
 from margrave.inputs.columns import Coded, Numbers, Unsendable, narrow, text_of
-from margrave.inputs.grid import Grid, Sparse
+from margrave.inputs.grid import Grid
 from margrave.results.model import ModelInfo
 from margrave.v1 import table_pb2 as pb
 from margrave.wire.arrays import DTYPES, data_type_of, pack
@@ -29,13 +29,16 @@ _TEXT_FRAMING_BYTES = 4
 
 
 class Table(ABC):
-    """Everything that could stop a piece from being encoded is checked when the table is made."""
+    """Everything that could stop a piece from being encoded is checked when the table is made.
 
-    def __init__(self, rows: int, names: list[str], row_bytes: int) -> None:
+    `head` is the serialised fields that go with every piece, such as the names.
+    """
+
+    def __init__(self, rows: int, head: bytes, row_bytes: int) -> None:
         self.rows = rows
-        self._names = _encode_names(names) if names else b""
+        self._head = head
         self._row_bytes = row_bytes
-        self._repeated_bytes = len(self._names)
+        self._repeated_bytes = len(head)
         # Beyond `_row_bytes`, the total size of the rows before each row, where sizes vary.
         self._varying_bytes: NDArray[np.int64] | None = None
 
@@ -69,29 +72,29 @@ class Table(ABC):
 
 
 class _DenseTable(Table):
-    def __init__(self, matrix: NDArray[Any], names: list[str]) -> None:
+    def __init__(self, matrix: NDArray[Any], head: bytes) -> None:
         self._matrix, self._type = matrix, data_type_of(matrix)
-        super().__init__(len(matrix), names, matrix.shape[1] * DTYPES[self._type].itemsize)
+        super().__init__(len(matrix), head, matrix.shape[1] * DTYPES[self._type].itemsize)
 
     def encode(self, piece: slice) -> Parts:
         cells = self._matrix[piece]
         head = pb.Matrix(rows=len(cells), columns=cells.shape[1], type=self._type)
         data = field(pb.Matrix.DATA_FIELD_NUMBER, [pack(cells, self._type)])
-        return [self._names, *field(pb.Table.DENSE_FIELD_NUMBER, [head.SerializeToString(), *data])]
+        return [self._head, *field(pb.Table.DENSE_FIELD_NUMBER, [head.SerializeToString(), *data])]
 
 
 class _SparseTable(Table):
-    def __init__(self, matrix: Sparse) -> None:
+    def __init__(self, matrix: Any, head: bytes) -> None:
         if matrix.shape[1] >= 2**31:
             raise LimitExceeded(f"X has {matrix.shape[1]:,} columns; at most {2**31 - 1:,} can go")
-        super().__init__(matrix.shape[0], [], 8)
+        super().__init__(matrix.shape[0], head, 8)
         self._matrix, self._type = matrix, data_type_of(matrix.data)
         cell_bytes = 4 + DTYPES[self._type].itemsize
-        self._varying_bytes = matrix.row_starts.astype(np.int64) * cell_bytes
+        self._varying_bytes = matrix.indptr.astype(np.int64) * cell_bytes
 
     def encode(self, piece: slice) -> Parts:
         matrix, message = self._matrix, pb.SparseMatrix
-        starts = matrix.row_starts[piece.start : piece.stop + 1]
+        starts = matrix.indptr[piece.start : piece.stop + 1]
         cells = slice(starts[0], starts[-1])
         head = message(rows=len(starts) - 1, columns=matrix.shape[1], type=self._type)
         parts: Parts = [
@@ -100,12 +103,12 @@ class _SparseTable(Table):
             *field(message.INDICES_FIELD_NUMBER, [pack(matrix.indices[cells], pb.DATA_TYPE_INT32)]),
             *field(message.ROW_STARTS_FIELD_NUMBER, [pack(starts - starts[0], pb.DATA_TYPE_INT64)]),
         ]
-        return field(pb.Table.SPARSE_FIELD_NUMBER, parts)
+        return [self._head, *field(pb.Table.SPARSE_FIELD_NUMBER, parts)]
 
 
 class _ColumnTable(Table):
-    def __init__(self, columns: list[Numbers | Coded], names: list[str]) -> None:
-        super().__init__(len(columns[0]), names, 0)
+    def __init__(self, columns: list[Numbers | Coded], names: list[str], head: bytes) -> None:
+        super().__init__(len(columns[0]), head, 0)
         self._columns = columns
         self._repeated_bytes += _BYTES_TO_BE_WORTH_A_COLUMN * len(columns)
         self._with_many_texts: set[int] = set()
@@ -117,7 +120,7 @@ class _ColumnTable(Table):
                 columns[position] = self._add_texts(position, column, names)
 
     def _add_texts(self, position: int, column: Coded, names: list[str]) -> Coded:
-        texts = [text_of(value) for value in column.values]
+        texts = [text_of(value, column.is_category) for value in column.values]
         try:
             sizes = [len(text.encode()) + _TEXT_FRAMING_BYTES for text in texts]
         except UnicodeEncodeError as error:
@@ -136,7 +139,7 @@ class _ColumnTable(Table):
         return Coded(column.codes, texts, column.is_category)
 
     def encode(self, piece: slice) -> Parts:
-        parts: Parts = [self._names]
+        parts: Parts = [self._head]
         for position, column in enumerate(self._columns):
             if isinstance(column, Numbers):
                 kind = pb.COLUMN_KIND_TIME if column.is_time else pb.COLUMN_KIND_UNSPECIFIED
@@ -159,9 +162,9 @@ def table_of(grid: Grid, ignored: Collection[str] = (), model: ModelInfo | None 
     """A column of lists or the like cannot travel, which matters only if it would be read."""
     cells, names = grid.cells, grid.names
     if isinstance(cells, np.ndarray):
-        return _DenseTable(cells, names)
-    if isinstance(cells, Sparse):
-        return _SparseTable(cells)
+        return _DenseTable(cells, _encode_names(names) + grid.notation)
+    if not isinstance(cells, list):
+        return _SparseTable(cells, grid.notation)
     columns: list[Numbers | Coded] = []
     kept_names = []
     for position, column in enumerate(cells):
@@ -183,7 +186,7 @@ def table_of(grid: Grid, ignored: Collection[str] = (), model: ModelInfo | None 
         kept_names += names[position : position + 1]
     if not columns:
         raise InvalidInput("X has no columns")
-    return _ColumnTable(columns, kept_names)
+    return _ColumnTable(columns, kept_names, _encode_names(kept_names) + grid.notation)
 
 
 def _encode_names(names: list[str]) -> bytes:
@@ -191,7 +194,7 @@ def _encode_names(names: list[str]) -> bytes:
         "".join(names).encode()
     except UnicodeEncodeError as error:
         raise _not_unicode("a column name", error) from None
-    return pb.Table(names=names).SerializeToString()
+    return pb.Table(names=names).SerializeToString() if names else b""
 
 
 def _not_unicode(where: str, error: UnicodeEncodeError, column: str | None = None) -> InvalidInput:

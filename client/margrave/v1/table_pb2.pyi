@@ -220,6 +220,12 @@ class Table(google.protobuf.message.Message):
     COLUMNS_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
     NAMES_FIELD_NUMBER: builtins.int
+    MISSING_VALUES_FIELD_NUMBER: builtins.int
+    DECIMAL_FIELD_NUMBER: builtins.int
+    decimal: builtins.str
+    """The decimal mark of these rows, "point" or "comma", in place of the model's. In a training
+    table it stands for ColumnRoles.decimal.
+    """
     @property
     def dense(self) -> global___Matrix:
         """Numbers only."""
@@ -242,6 +248,12 @@ class Table(google.protobuf.message.Message):
     def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Empty, or a name for each column. Rows that are objects carry their own."""
 
+    @property
+    def missing_values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Further spellings of a missing value or label in these rows, beside the model's own. In a
+        training table they add to ColumnRoles.missing_values.
+        """
+
     def __init__(
         self,
         *,
@@ -250,9 +262,11 @@ class Table(google.protobuf.message.Message):
         columns: collections.abc.Iterable[global___Column] | None = ...,
         rows: collections.abc.Iterable[google.protobuf.struct_pb2.Value] | None = ...,
         names: collections.abc.Iterable[builtins.str] | None = ...,
+        missing_values: collections.abc.Iterable[builtins.str] | None = ...,
+        decimal: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["dense", b"dense", "sparse", b"sparse"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["columns", b"columns", "dense", b"dense", "names", b"names", "rows", b"rows", "sparse", b"sparse"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "decimal", b"decimal", "dense", b"dense", "missing_values", b"missing_values", "names", b"names", "rows", b"rows", "sparse", b"sparse"]) -> None: ...
 
 global___Table = Table
 
@@ -319,6 +333,7 @@ class Chunk(google.protobuf.message.Message):
     TABLE_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
+    TEXT_WEIGHTS_FIELD_NUMBER: builtins.int
     @property
     def table(self) -> global___Table:
         """The rows."""
@@ -331,15 +346,20 @@ class Chunk(google.protobuf.message.Message):
     def weights(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Empty, or a finite weight of zero or more for each row. A weight of 2 is the row twice."""
 
+    @property
+    def text_weights(self) -> global___Column:
+        """In place of `weights`: a text column, whose cells are read as numbers in the table are."""
+
     def __init__(
         self,
         *,
         table: global___Table | None = ...,
         labels: global___Labels | None = ...,
         weights: collections.abc.Iterable[builtins.float] | None = ...,
+        text_weights: global___Column | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["labels", b"labels", "table", b"table"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels", "table", b"table", "weights", b"weights"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["labels", b"labels", "table", b"table", "text_weights", b"text_weights"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["labels", b"labels", "table", b"table", "text_weights", b"text_weights", "weights", b"weights"]) -> None: ...
 
 global___Chunk = Chunk
 

@@ -1,5 +1,6 @@
 """Tables and labelled chunks from the wire. Sizes are checked against the bytes that came."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from margrave_server.features.table import (
     Table,
     TextColumn,
 )
+from margrave_server.learn.arrays import Floats
 from margrave_server.learn.work import checkpoint
 from margrave_server.rpc.typed_rows import read_typed_rows
 from margrave_server.service.limits import Limits
@@ -53,16 +55,18 @@ def read_table(message: pb.Table, limits: Limits, first_row: int = 0) -> Table:
         raise InvalidInput("the table has no columns")
     if names and len(names) != width:
         raise Malformed(f"the table has {width} columns but {len(names)} names")
+    if message.missing_values or message.decimal:
+        given = ColumnRoles(missing_values=tuple(message.missing_values), decimal=message.decimal)
+        return replace(table, missing_values=given.missing_values, decimal=given.decimal)
     return table
 
 
 def read_chunk(message: pb.Chunk, limits: Limits, first_row: int) -> LabelledTable:
     table = read_table(message.table, limits, first_row)
-    rows, weights = table.shape[0], message.weights
-    labels = _read_label_column(message.labels, rows)
-    if weights and len(weights) != rows:
-        raise Malformed(f"there are {rows:,} rows but {len(weights):,} weights")
-    return LabelledTable(table, labels, np.array(weights) if weights else None)
+    rows = table.shape[0]
+    return LabelledTable(
+        table, _read_label_column(message.labels, rows), _read_weights(message, rows)
+    )
 
 
 def read_roles(message: pb.ColumnRoles) -> ColumnRoles:
@@ -71,6 +75,19 @@ def read_roles(message: pb.ColumnRoles) -> ColumnRoles:
         for field, value in message.ListFields()
     }
     return ColumnRoles(**given)
+
+
+def _read_weights(message: pb.Chunk, rows: int) -> Floats | TextColumn | None:
+    if message.HasField("text_weights"):
+        column = _read_column(message.text_weights)
+        if message.weights or not isinstance(column, TextColumn) or len(column.codes) != rows:
+            raise Malformed(
+                "'text_weights' must have a text for each row, and go without 'weights'"
+            )
+        return column
+    if (weights := message.weights) and len(weights) != rows:
+        raise Malformed(f"there are {rows:,} rows but {len(weights):,} weights")
+    return np.array(weights) if weights else None
 
 
 def _read_sparse(message: pb.SparseMatrix, limits: Limits) -> csr_array:

@@ -9,16 +9,16 @@ import numpy as np
 from margrave.errors import InvalidInput, Notice, OneClass
 from margrave.specs import FeatureWeights, Label, Missing, Spec
 from margrave_server.features.categories import factorise
-from margrave_server.features.dates import Dates
 from margrave_server.features.encoder import Cells, Training
 from margrave_server.features.faults import Findings
 from margrave_server.features.inference import read_order
 from margrave_server.features.labels import fit_labels, match_labels
 from margrave_server.features.names import named_by
+from margrave_server.features.numbers import read_weights
 from margrave_server.features.preparation import Preparation, fit_preparation, for_kernel_values
 from margrave_server.features.reshape import take
 from margrave_server.features.rules import Rules
-from margrave_server.features.table import ColumnRoles, LabelledTable, Table
+from margrave_server.features.table import ColumnRoles, LabelledTable, Table, TextColumn
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.contract import Examples, counts_of
 from margrave_server.learn.timestamps import find_timestamp
@@ -41,18 +41,22 @@ class ScoredRows:
     warnings: tuple[Notice, ...]
 
 
-def row_weights(data: LabelledTable) -> Floats:
+def row_weights(data: LabelledTable, decimal: str) -> Floats:
     """Each row's weight. There is at least one row that counts."""
     rows = data.table.shape[0]
     if not rows:
         raise InvalidInput("the table has no rows", code="no_rows")
     if (weights := data.weights) is None:
         return np.ones(rows)
-    assert isinstance(weights, np.ndarray)
+    if isinstance(weights, TextColumn):
+        weights = read_weights(data, decimal)
+    # A row without a label is refused or skipped for that, so it needs no weight.
+    weights = np.where(np.isnan(weights) & (data.labels.codes < 0), 0, weights)
     bad = np.flatnonzero(~((weights == 0) | ((weights >= _LIGHTEST) & (weights <= _HEAVIEST))))
     if len(bad):
+        first = "missing" if np.isnan(weights[bad[0]]) else f"{weights[bad[0]]:g}"
         raise InvalidInput(
-            f"the sample weight is {weights[bad[0]]:g}; a weight is zero, or from "
+            f"the sample weight is {first}; a weight is zero, or from "
             f"{_LIGHTEST:g} to {_HEAVIEST:g}",
             code="bad_weight",
             rows=bad,
@@ -63,8 +67,9 @@ def row_weights(data: LabelledTable) -> Floats:
 
 
 def scored_rows(data: LabelledTable, model: Model) -> ScoredRows:
-    weights = row_weights(data)
-    labels = match_labels(data.labels, model.info.classes, model.preparation.rules)
+    weights = row_weights(data, data.table.decimal)
+    rules = model.preparation.rules.also_missing(data.table.missing_values)
+    labels = match_labels(data.labels, model.info.classes, rules)
     kept = np.flatnonzero(labels.positions >= 0)
     if not weights[kept].any():
         raise InvalidInput("every labelled row has a sample weight of zero", code="bad_weight")
@@ -81,24 +86,35 @@ def prepare(
     precomputed: bool = False,
     feature_weights: FeatureWeights | None = None,
     like: Model | None = None,
+    curved: bool = False,
 ) -> tuple[Preparation, Examples]:
-    """Rows of weight zero count as absent. With `like`, that model's columns and classes stay."""
+    """Rows of weight zero count as absent.
+
+    Args:
+        like: A model whose columns and classes stay.
+        curved: The model need not be a hyperplane in the input's units.
+    """
     report("preparing")
-    weights = row_weights(data)
+    table = data.table
+    missing_values = roles.missing_values + table.missing_values
+    roles = replace(roles, missing_values=missing_values, decimal=roles.decimal or table.decimal)
+    weights = row_weights(data, roles.decimal)
+    counts = counts_of(weights)
     if like:
-        rules = like.preparation.rules
+        rules = like.preparation.rules.also_missing(table.missing_values)
         labels = match_labels(data.labels, like.info.classes, rules).among(weights > 0)
     else:
-        rules = Rules(roles.missing_values, refuses_missing=missing == "error")
-        labels = fit_labels(data.labels, counts_of(weights) * (weights > 0), roles, rules)
+        rules = Rules(missing_values, refuses_missing=missing == "error")
+        labels = fit_labels(data.labels, counts * (weights > 0), roles, rules)
     if len(classes := labels.classes) < 2:
         only = f"only one class, {reprlib.repr(classes[0])}" if classes else "no class"
         raise OneClass(f"the labels have {only}; a classifier needs two", code="one_class")
-    kept = np.flatnonzero(labels.positions >= 0)
-    table = data.table if len(kept) == len(weights) else take(data.table, kept)
-    positions, weights = labels.positions[kept], weights[kept]
+    positions = labels.positions
+    if len(kept := np.flatnonzero(positions >= 0)) < len(positions):
+        table = take(table, kept)
+        positions, weights, counts = positions[kept], weights[kept], counts[kept]
     training = Training(
-        Cells(table, rules), positions, weights, scale, Findings(table), roles.measured
+        Cells(table, rules), positions, weights, scale, Findings(table), roles.measured, curved
     )
     if precomputed:
         preparation = for_kernel_values(data.table, roles)
@@ -108,18 +124,14 @@ def prepare(
         preparation = fit_preparation(training, roles)
     preparation = replace(preparation, warnings=(*labels.warnings, *preparation.warnings))
 
-    examples = Examples(np.empty((len(kept), 0)), positions, classes, weights, kept)
+    examples = Examples(np.empty((len(kept), 0)), positions, classes, weights, kept, counts)
     examples = _with_rows(examples, preparation, table, feature_weights)
     if roles.groups:
         examples = replace(examples, groups=_read_groups(training.cells, roles.groups))
     if roles.order_by:
         examples = replace(examples, order=read_order(training, roles))
     if not (roles.groups or roles.order_by):
-        cells = preparation.cells(table)
-        dates = {
-            one.column: one.read(cells) for one in preparation.encoders if isinstance(one, Dates)
-        }
-        examples = replace(examples, timestamps=find_timestamp(examples, dates))
+        examples = replace(examples, timestamps=find_timestamp(examples, training.times))
     return preparation, examples
 
 

@@ -2,7 +2,10 @@
 
 import re
 
+import pandas as pd
 import pytest
+
+import margrave as mg
 
 LINEAR = ("--kernel", "linear", "-C", "inf", "--no-scale")
 
@@ -130,3 +133,52 @@ def test_a_missing_values_spelling_holds_among_declared_categories(fit, margrave
         margrave("predict", name, path, "-o", "o.csv", "--gap", "v", "--json").json["filled_gaps"]
         == 1
     )
+
+
+def test_a_later_tables_notation_means_the_same_through_the_sdk(fit, client, margrave, save, name):
+    fit("x,z,y\n1.5,0,a\n2234.5,1,b\n", *LINEAR)
+    cells = {"x": ["2.500", "-1", "none given"], "z": [-1, 1, 0]}
+    path = save("x;z\n2.500;-1\n-1;1\nnone given;0\n")
+    options = ("--decimal", "comma", "--gap", "-1", "--gap", "None Given")
+    printed = margrave("predict", name, path, "--decisions", *options).table["decision"]
+    model = client.model(name)
+    raw = mg.RawTable(cells, missing_values=[-1, "None Given"], decimal="comma")
+    clean = {"x": [2500, None, None], "z": [None, 1, 0]}
+    with pytest.warns(match="3 missing values"):
+        answers = [model.decision_function(X).tolist() for X in (raw, clean)]
+    assert answers == [printed.cast(float).to_list()] * 2
+
+
+def test_a_later_files_missing_value_holds_for_its_labels(fit, margrave, save, name):
+    fit(labelled("aabb"), *LINEAR)
+    command = ("score", name, save(labelled(["a", "later", "b"])), "--gap", "later")
+    assert re.search("line 3.*--drop-unlabelled", margrave(*command, code=2).err)
+    assert margrave(*command, "--drop-unlabelled", "--json").json["rows"] == 2
+
+
+def test_weights_are_read_as_any_other_numbers_are(fit, client, name):
+    def priors(text, *options):
+        fit(text, "-t", "y", "--weight", "w", "--model", "parzen", "--sigma", 1, *options)
+        return client.model(name).predict_proba({"x": 1})[0].tolist()
+
+    clean = priors("x,w,y\n0,1200,a\n2,400,b\n")
+    assert clean == pytest.approx([0.75, 0.25])
+    grouped = "x;w;y\n0;1.200;a\n2;400;b\n"
+    assert priors(grouped, "--decimal", "comma") == clean
+    assert priors("x;w;y\n0;1.200;a\n2;400,0;b\n1;;\n", "--drop-unlabelled") == clean
+    assert re.search("line 2.*--decimal", fit(grouped, "--weight", "w", code=2).err)
+    for cell in ("heavy", ""):
+        text = f"x,w,y\n0,1,a\n2,{cell},b\n"
+        assert re.search("line 3.*sample weight", fit(text, "--weight", "w", code=2).err)
+
+    X = {"x": [0, 2], "w": ["1.200", "400"]}
+    model = client.fit(name, X, ["a", "b"], mg.Parzen(sigma=1), sample_weight="w", decimal="comma")
+    assert model.predict_proba({"x": 1})[0].tolist() == clean
+
+
+def test_a_true_number_among_text_is_not_read_by_the_decimal_mark(fit, client, margrave, name):
+    fit("x;y\n0,5;a\n5,75;b\n", *LINEAR)
+    cells = {"x": [2.125, "4,5"]}
+    assert client.model(name).predict(cells).tolist() == ["a", "b"]
+    pd.DataFrame(cells).to_excel("mixed.xlsx", index=False)
+    assert margrave("predict", name, "mixed.xlsx").predictions == ["a", "b"]

@@ -1,7 +1,17 @@
+import numpy as np
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from margrave.errors import InvalidInput
+from margrave.files.cells import packed
 from margrave.files.reading import Roles
+from margrave_server.features.encoder import Cells
+from margrave_server.features.number_formats import NumberFormat
+from margrave_server.features.numbers import read_numbers
+from margrave_server.features.rules import Rules
+from margrave_server.features.table import Table, TextColumn
 
 
 def table(cells):
@@ -12,7 +22,7 @@ def test_plain_numbers_are_packed(read):
     features = read(
         table([" 1.5", "-2e1", "?", "N/A", "1.234", "gone"]), gap=("gone",)
     ).rows.features
-    assert features["x"].to_list() == [1.5, -20, None, None, 1.234, None]
+    assert features["x"].fill_nan(None).to_list() == [1.5, -20, None, None, 1.234, None]
 
 
 @pytest.mark.parametrize(
@@ -36,14 +46,17 @@ def test_so_does_one_that_is_named_as_text(read, roles):
     assert read(table(["1.0", "NA"]), roles=roles).rows.features["x"].to_list() == ["1.0", "NA"]
 
 
-def test_weights_follow_the_decimal_mark(read):
-    text, roles = table(["0,5", "1.200"]), Roles(weight="x")
-    assert read(text, roles=roles, decimal="comma").options["sample_weight"].to_list() == [
-        0.5,
-        1200,
-    ]
-    with pytest.raises(InvalidInput, match=r"line 3 .*--decimal"):
-        read(text, roles=roles)
+NUMERALS = st.lists(st.from_regex(r" ?-?[019]{0,4}([.,][05]{0,4})?", fullmatch=True), max_size=4)
+
+
+@given(NUMERALS.filter(len), st.sampled_from(["point", "comma"]))
+def test_the_server_would_read_a_packed_column_alike_whatever_its_mark(texts, mark):
+    cells = pl.DataFrame({"x": texts})
+    column = packed(cells, ["x"], (), for_training=False, points_are_decimal=False)["x"]
+    if column.dtype != pl.String:
+        sent = Table((TextColumn(np.arange(len(texts)), tuple(texts)),))
+        read = read_numbers(Cells(sent, Rules()), 0, NumberFormat(mark), [0])
+        np.testing.assert_array_equal(column.to_numpy(), read)
 
 
 def test_the_spelling_of_a_whole_label_is_remembered(read):

@@ -73,7 +73,7 @@ FORMATS = {
 def test_each_format_gives_the_same_table_whatever_its_name(read, penguins, save):
     expected = typed(penguins.encode())
     rows = read(save(penguins.encode()), "species").rows
-    features = rows.features.with_columns(pl.col("sex").replace("NA", None))
+    features = rows.features.fill_nan(None).with_columns(pl.col("sex").replace("NA", None))
     assert_frame_equal(features, expected.drop("species"), check_dtypes=False, check_exact=True)
     assert rows.labels.to_list() == expected["species"].to_list()
 

@@ -102,7 +102,7 @@ def test_bad_labels_are_refused_with_their_cause(client, table, y, cause):
     ("weights", "cause"),
     [
         ([1, 1], "sample_weight has 2"),
-        (list("abcd"), "must be numbers"),
+        (list("abcd"), "weight is not a number"),
         ([1, None, 1, 1], "weight"),
     ],
 )
