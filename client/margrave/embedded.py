@@ -18,6 +18,7 @@ from margrave.extras import require
 
 # A socket's whole path must fit in 104 bytes on macOS, and 108 on Linux.
 _LONGEST_TEMPORARY_FOLDER = 70
+# A server normally ends within a second. After this long it is killed.
 _STOP_SECONDS = 10
 # The name, beside the socket, of a store that ends with its server.
 TEMPORARY_STORE = "temporary-store"

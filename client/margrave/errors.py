@@ -117,7 +117,7 @@ class Unauthenticated(MargraveError):
 
 
 class PermissionDenied(Unauthenticated):
-    """The token may only predict."""
+    """The token's role or prefix does not allow the call."""
 
 
 class Unavailable(MargraveError):

@@ -22,6 +22,7 @@ from margrave.wire.failures import from_status, is_from_server
 # How long to keep trying. A server that has answered before is probably restarting.
 _PATIENCE_AT_FIRST = 2.0
 _PATIENCE = 8.0
+# Exponential backoff, which starts low since a restart on loopback is over in moments.
 _FIRST_PAUSE = 0.02
 _LONGEST_PAUSE = 0.5
 # A job that keeps killing its worker or its server must not be sent round all the replicas.

@@ -27,6 +27,7 @@ R = TypeVar("R")
 
 _log = logging.getLogger("margrave_server.app.processes")
 
+# A process that dies as it starts must not take a whole core by being restarted.
 _RESTART_SECONDS = 1.0
 # These gauges describe the whole server in every process. The others are added up.
 _COMBINED = {

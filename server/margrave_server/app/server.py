@@ -101,7 +101,7 @@ async def _get_ready(settings: ServerSettings, backend: Backend, tell: Callable[
     """Calls are taken meanwhile: a model to preload may yet be fitted, or the store return."""
     await backend.warm_up()
     gc.freeze()
-    obstacle = await _find_obstacle(backend, settings.preload)
+    obstacle = await _why_unready(backend, settings.preload)
     if not obstacle:
         backend.lifecycle.settled.set()
     else:
@@ -109,13 +109,13 @@ async def _get_ready(settings: ServerSettings, backend: Backend, tell: Callable[
     tell()
     while obstacle:
         await asyncio.sleep(settings.refresh_seconds)
-        earlier, obstacle = obstacle, await _find_obstacle(backend, settings.preload)
+        earlier, obstacle = obstacle, await _why_unready(backend, settings.preload)
         if obstacle and obstacle != earlier:
             _log.warning("not ready", extra={"fields": obstacle})
     backend.lifecycle.settled.set()
 
 
-async def _find_obstacle(backend: Backend, preload: list[str]) -> dict[str, str]:
+async def _why_unready(backend: Backend, preload: list[str]) -> dict[str, str]:
     """Reach the store and load these models. Returns the first failure, as fields for the log."""
     reference = ""
     try:

@@ -11,6 +11,7 @@ from margrave.errors import LimitExceeded, Malformed
 from margrave_server.learn.work import checkpoint
 
 _NESTED_BYTES, _FIELD_BYTES = 80, 16
+# Twice the default limit on a message, which allows about a million nested parts.
 _MOST_BYTES = 2**27
 # No message of this size can pass that limit.
 HARMLESS_BYTES = 2 * _MOST_BYTES // (_NESTED_BYTES + _FIELD_BYTES)

@@ -36,10 +36,10 @@ async def answer_job(
 
 
 async def send_events(call: Rpc[Any], job: Awaitable[object], encode: Encode) -> None:
-    """The job's news and then its result. Progress is repeated, so that no call looks dead.
+    """The job's progress and steps, and then its result.
 
-    A stage that has no fraction yet waits for a tick. So a small job sends only its result: each
-    message would add a tenth to its cost.
+    Progress is repeated, so that no call looks dead. A stage that has no fraction yet waits for a
+    tick, so a small job sends only its result.
     """
     # gRPC allows one write at a time.
     writing = asyncio.Lock()

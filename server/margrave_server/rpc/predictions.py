@@ -24,7 +24,8 @@ from margrave_server.service.predictions import OUTPUT_NAMES, EncodedRows
 _OUTPUTS = {pb.Output.Value(f"OUTPUT_{output.name}"): output for output in Output}
 _LABELS_ONLY = Output.NONE
 _CODE = np.dtype("<i4")
-# Waiting for a write is also what lets other calls run during a message of many batches.
+# Replies are written once they have this size or age. Waiting for a write is also what lets
+# other calls run during a message of many batches.
 _GROUP_BYTES, _GROUP_SECONDS = 2**14, 0.002
 
 

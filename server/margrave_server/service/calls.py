@@ -41,7 +41,7 @@ class Call(ABC):
 
     Attributes:
         model, version: What the call is about, once that is known, for its log line and trace.
-        tell: Passes on a long call's news. The front ends that have such calls set it.
+        tell: Sends a long call's progress and steps. The front ends that have such calls set it.
         predicts: A failure counts among that model's errors.
     """
 

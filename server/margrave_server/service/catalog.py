@@ -58,7 +58,7 @@ class Catalog:
 
     async def describe(self, reference: str) -> ModelInfo:
         history, served = await self._open(reference)
-        return _place(served.model.info, history, history.version(served.version))
+        return _as_stored(served.model.info, history, history.version(served.version))
 
     async def already_stored(self, name: str, request_id: str) -> tuple[ModelInfo, int] | None:
         """What an earlier try of this request stored. It also shows that the store can take one."""
@@ -68,7 +68,7 @@ class Catalog:
         if entry := history.requests.get(request_id):
             return await self.describe(f"{name}@{entry.version}"), history.revision
         if history.newer:
-            raise history.doubt()
+            raise history.unreadable_error()
         if not self._can_write:
             await asyncio.to_thread(self.store.objects.prepare_to_write)
             self._can_write = True
@@ -94,7 +94,7 @@ class Catalog:
             )
         finally:
             gone.set()
-        return _place(info, history, stored), self.histories.learn(history).revision
+        return _as_stored(info, history, stored), self.histories.learn(history).revision
 
     async def _keep_tidy(self) -> None:
         await asyncio.sleep(_FIRST_TIDY_SECONDS)
@@ -137,7 +137,7 @@ class Catalog:
             raise NewerFormat(f"{name}@{stored.version} cannot be loaded: {error}") from None
 
 
-def _place(info: ModelInfo, history: History, stored: Stored) -> ModelInfo:
+def _as_stored(info: ModelInfo, history: History, stored: Stored) -> ModelInfo:
     aliases = history.aliases_of(stored.version)
     return replace(
         info, name=history.name, version=stored.version, aliases=aliases, created=stored.created

@@ -15,6 +15,7 @@ from margrave_server.store.versions import Store
 _IDLE_SECONDS = 600.0
 # How long a prediction waits for the store before it settles for what is already known.
 _PATIENCE_SECONDS = 1.0
+# A poll waits for a bucket for tens of milliseconds, so this follows some hundreds of names.
 _PARALLEL_READS = 32
 
 

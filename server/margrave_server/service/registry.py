@@ -138,8 +138,8 @@ async def prune(call: Call, name: str, keep: int, *, dry_run: bool) -> tuple[lis
     history = await _existing(call, name)
     if keep < 1:
         raise InvalidInput("keep at least one version; to remove the last, delete it")
-    if history.doubted:
-        raise history.doubt()
+    if history.uncertain_aliases:
+        raise history.unreadable_error()
     pruned, revision = [], history.revision
     for version in sorted(set(sorted(history.versions)[:-keep]) - {*history.aliases.values()}):
         # Meanwhile another caller may have given it an alias, or deleted it.

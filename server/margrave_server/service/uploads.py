@@ -20,6 +20,7 @@ _TEXT_BYTES = 64
 # Chunks are joined as they come, so that the next ones reuse their memory. An array of this size
 # gets huge pages, and goes back to the system when it is freed.
 _JOIN_BYTES = 33 * 2**20
+# In multiply-adds, as `compute` counts: joining copies about a megabyte in a millisecond.
 _JOIN_COST_PER_BYTE = 40
 # The peak of the server and its worker together during a fit, which was 4 to 6 times the upload.
 _COPIES_OF_UPLOAD = 6

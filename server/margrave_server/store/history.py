@@ -18,10 +18,11 @@ class History:
         tag: The store's tag for the last entry, to notice if that is replaced.
         trails: The versions that each alias has named, in order, with None where it was removed.
             A rollback takes the last one off.
-        doubted: The aliases that an entry which cannot be read may have moved.
+        uncertain_aliases: Those that an entry which cannot be read may have moved.
         requests: The entry that each request id made. It outlives a delete.
         damaged: The numbers of the damaged entries.
         newer: The number of the first entry from a newer release, or zero.
+        newest_is_uncertain: An entry that cannot be read comes after the last known version.
     """
 
     name: str
@@ -32,11 +33,11 @@ class History:
     versions: dict[int, Stored] = field(default_factory=dict)
     aliases: dict[str, int] = field(default_factory=dict)
     trails: dict[str, tuple[int | None, ...]] = field(default_factory=dict)
-    doubted: set[str] = field(default_factory=set)
+    uncertain_aliases: set[str] = field(default_factory=set)
     requests: dict[str, Change] = field(default_factory=dict)
     damaged: tuple[int, ...] = ()
     newer: int = 0
-    newest_in_doubt: bool = False
+    newest_is_uncertain: bool = False
 
     @property
     def revision(self) -> int:
@@ -55,17 +56,17 @@ class History:
                 # It may have made a version or moved any alias, so trust neither.
                 self.last_version += 1
                 self.damaged += (self.revision,)
-                self.doubted.update(self.aliases)
-                self.aliases, self.trails, self.newest_in_doubt = {}, {}, True
+                self.uncertain_aliases.update(self.aliases)
+                self.aliases, self.trails, self.newest_is_uncertain = {}, {}, True
                 return
             case Newer():
-                self.newer, self.newest_in_doubt = self.newer or self.revision, True
-                self.doubted.add(entry.alias)
+                self.newer, self.newest_is_uncertain = self.newer or self.revision, True
+                self.uncertain_aliases.add(entry.alias)
                 return
             case Stored():
                 self.versions[entry.version] = entry
                 self.last_version = max(self.last_version, entry.version)
-                self.newest_in_doubt = False
+                self.newest_is_uncertain = False
             case Aliased():
                 self._move(entry)
             case Deleted():
@@ -82,7 +83,7 @@ class History:
         if trail[-1:] != (entry.version,):
             trail += (entry.version,)
         self.trails[entry.alias] = trail
-        self.doubted.discard(entry.alias)
+        self.uncertain_aliases.discard(entry.alias)
         if entry.version is None:
             self.aliases.pop(entry.alias, None)
         else:
@@ -92,10 +93,10 @@ class History:
         """The version that a number, an alias, "latest" or a bare name ("") means."""
         if selector.isdigit():
             return self.version(int(selector))
-        if (alias := selector or PROMOTED) in self.aliases and alias not in self.doubted:
+        if (alias := selector or PROMOTED) in self.aliases and alias not in self.uncertain_aliases:
             return self.version(self.aliases[alias])
-        if self.newest_in_doubt or (selector != LATEST and (self.damaged or self.newer)):
-            raise self.doubt()
+        if self.newest_is_uncertain or (selector != LATEST and (self.damaged or self.newer)):
+            raise self.unreadable_error()
         if self.versions and selector not in ("", LATEST):
             raise NotFound(f"the model {self.name!r} has no alias {selector!r}")
         if alias in self.trails:
@@ -109,7 +110,7 @@ class History:
         if number in self.versions:
             return self.versions[number]
         if self.newer:
-            raise self.doubt()
+            raise self.unreadable_error()
         if self.damaged and 0 < number <= self.last_version and not self._was_deleted(number):
             raise DamagedModel(
                 f"the log entry that made {self.name}@{number} is damaged; restore it, or import "
@@ -124,7 +125,7 @@ class History:
         """The version that a rollback returns to. A second rollback goes further back."""
         if (place := self._previous_place(alias)) is None:
             if self.damaged:
-                raise self.doubt()
+                raise self.unreadable_error()
             raise NotFound(f"{self.name}@{alias} has named no earlier version")
         if (number := self.trails[alias][place]) not in self.versions:
             raise NotFound(
@@ -139,7 +140,7 @@ class History:
     def aliases_of(self, version: int) -> tuple[str, ...]:
         return tuple(sorted(alias for alias, named in self.aliases.items() if named == version))
 
-    def doubt(self) -> NewerFormat | DamagedModel:
+    def unreadable_error(self) -> NewerFormat | DamagedModel:
         """The error for what an entry that cannot be read has made uncertain."""
         if self.newer:
             return NewerFormat(

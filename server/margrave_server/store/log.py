@@ -77,7 +77,7 @@ class Log:
         history, stalls, request_id = self.refresh(known), 0, request_id or uuid.uuid4().hex
         while request_id not in history.requests:
             if history.newer:
-                raise history.doubt()
+                raise history.unreadable_error()
             now, number = datetime.now(UTC).isoformat(timespec="seconds"), history.revision + 1
             change = replace(make(history), request_id=request_id, created=now, actor=actor)
             self.objects.prepare_to_write()

@@ -93,7 +93,7 @@ class Store(Log):
         def entry(history: History) -> Aliased:
             if version is not None:
                 check(history.named_by(alias), history.version(version))
-            elif alias not in history.aliases.keys() | history.doubted:
+            elif alias not in history.aliases.keys() | history.uncertain_aliases:
                 raise NotFound(f"the model {history.name!r} has no alias {alias!r}")
             return Aliased(alias=alias, version=version)
 

@@ -23,7 +23,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _CONNECT_SECONDS = 10
+# Well within the pool's grace, so that a cancel is noticed before the worker is killed.
 _POLL_SECONDS = 0.1
+# Enough to ride out a restart, and few enough that a part which kills workers soon fails.
 _TRIES = 3
 # A search sends one value round after round, and between rounds a lone part may send its own.
 _KEPT_VALUES = 2

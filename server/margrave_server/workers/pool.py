@@ -18,6 +18,7 @@ R = TypeVar("R")
 
 # A cancelled job has this long to reach a checkpoint, which keeps its worker warm, or is killed.
 _GRACE_SECONDS = 0.5
+# Between looks at the memory, and at the other processes' jobs.
 _POLL_SECONDS = 0.05
 # The rest of the memory is for what a job can fill before the next look.
 _SAFE_SHARE = 0.9

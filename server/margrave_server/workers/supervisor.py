@@ -9,8 +9,11 @@ from margrave.results.progress import Progress
 from margrave.wording import counted
 from margrave_server.learn.work import Cancellable
 
+# Often enough for a progress bar to move smoothly.
 _SECONDS_BETWEEN_REPORTS = 0.1
+# An estimate of the time left from a shorter run would be mostly noise.
 _SECONDS_TO_SET_PACE = 1.0
+# With less than this left, starting again with a faster setting is not worth a user's while.
 _SLOW_SECONDS = 60.0
 # Only the result says that a job is over.
 _LARGEST_FRACTION = 0.99
