@@ -22,6 +22,8 @@ class PredictRequest(TypedDict):
     # Cells are checked as they become a table, where a fault can be given its row and column.
     rows: Annotated[list[Any], Field(json_schema_extra={"items": _ROW})]
     names: NotRequired[list[str]]
+    missing_values: NotRequired[list[str | int | float]]
+    decimal: NotRequired[Literal["point", "comma"]]
     outputs: NotRequired[
         list[Literal["decisions", "probabilities", "log_densities", "point_scores"]]
     ]

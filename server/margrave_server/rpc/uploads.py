@@ -36,5 +36,6 @@ async def read_rows(call: Rpc[M], first: M, upload: Upload) -> LabelledTable:
 
 def _is_packed(chunk: Chunk) -> bool:
     """Whether reading it is one copy of its bytes."""
-    is_listed = chunk.table.dense.values or chunk.table.names or chunk.weights
-    return chunk.table.HasField("dense") and chunk.labels.HasField("codes") and not is_listed
+    table, has_weights = chunk.table, chunk.weights or chunk.HasField("text_weights")
+    is_listed = table.dense.values or table.names or has_weights
+    return table.HasField("dense") and chunk.labels.HasField("codes") and not is_listed

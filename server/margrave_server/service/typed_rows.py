@@ -3,7 +3,6 @@
 A batch has many cells, so each pass over them is a loop in C, such as `map` or `np.fromiter`.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from margrave.errors import LimitExceeded, Malformed, NotFinite
+from margrave.spelling import without_mark
 from margrave_server.features.table import Column, NumberColumn, Table, TextColumn
 from margrave_server.learn.work import checkpoint
 from margrave_server.service.limits import Limits
@@ -22,7 +22,6 @@ _NUMBER_TYPES = {float, int}
 # A name that one row has takes a cell in every row, so n rows could ask for n² cells.
 _FREE_CELLS = 2**16
 _CELLS_PER_VALUE = 32
-_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def table_of_rows(
@@ -121,8 +120,4 @@ def as_text(cell: str | float | bool | None) -> str | None:
     """A number or a truth value, as it was typed."""
     if cell is None or isinstance(cell, str):
         return cell
-    text = str(cell).lower().removesuffix(".0")
-    if _LIKE_THOUSANDS.fullmatch(text):
-        # A column with decimal commas would read 2.125 as 2,125. An exponent needs no mark.
-        return text.replace(".", "") + "e-3"
-    return text if cell == cell else None
+    return without_mark(str(cell).lower().removesuffix(".0")) if cell == cell else None

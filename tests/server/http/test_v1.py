@@ -64,6 +64,16 @@ def test_a_number_beside_text_is_not_read_by_the_columns_decimal_comma(http, sdk
     sdk.delete_model("commas", 1)
 
 
+def test_a_request_can_bring_its_own_missing_values_and_decimal_mark(http):
+    def answer(kilos, **rules):
+        rows = [CAT | {"kilos": each} for each in kilos]
+        return http(PETS, {"rows": rows, "outputs": ["decisions"], **rules}).json
+
+    expected = answer([None, 4.125])
+    assert answer([-999, 4.125], missing_values=[-999]) == expected
+    assert answer(["unweighed", "4,125"], missing_values=["unweighed"], decimal="comma") == expected
+
+
 def test_an_offer_of_http_2_is_passed_over_and_loses_no_body(http):
     """Java's client and `curl --http2` make it with each request."""
     offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
