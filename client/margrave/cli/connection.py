@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -66,16 +66,9 @@ class Connection:
                 yield lambda: stack.enter_context(client_of(server, self.timeout))
 
     def _connect(self, address: str) -> "Client":
-        return mg.connect(
-            address,
-            token=self.token,
-            tls=self.tls,
-            ca=self.ca,
-            cert=self.cert,
-            key=self.key,
-            allow_cleartext_token=self.allow_cleartext_token,
-            timeout=self.timeout,
-        )
+        options = asdict(self)
+        del options["server"], options["store"]
+        return mg.connect(address, **options)
 
     def arguments(self) -> list[str]:
         """The options that reach the same models again. The token is left out."""

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from margrave.files.reading import Reading
+from margrave.files.source import Source
 from margrave.spelling import GAP_TEXTS, fold
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -22,23 +24,26 @@ _CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"
 _FIRST_ROWS = 50
 
 
+def decimal_setting(source: Source, reading: Reading) -> str | None:
+    """Semicolons are the sign of a locale with decimal commas, so 1.234 is then in doubt."""
+    return reading.decimal or ("either" if source.delimiter == ";" else None)
+
+
 def packed(
     cells: pl.DataFrame,
     names: Iterable[str],
-    missing: Collection[str],
+    source: Source,
+    reading: Reading,
     *,
     for_training: bool,
-    points_are_decimal: bool,
 ) -> dict[str, pl.Series]:
-    """Every column, with a named one as numbers where that cannot change its meaning.
+    """Every column, with a named one as numbers where that cannot change the table's meaning.
 
     Args:
-        missing: Further spellings of a missing value.
         for_training: A fit must see leading zeros and decimal commas, to type the column by them.
-        points_are_decimal: See `Source`.
     """
     columns = cells.to_dict()
-    blanks = GAP_TEXTS.union(map(fold, missing))
+    blanks = GAP_TEXTS.union(map(fold, reading.gap))
     names = [name for name in names if cells.height and columns[name].dtype == pl.String]
     if names and for_training:
         first = _Text([columns[name].head(_FIRST_ROWS) for name in names], blanks)
@@ -49,10 +54,14 @@ def packed(
     text = _Text([columns[name] for name in names], blanks)
     points, commas = text.numbers_with("."), text.commas
     has_points, has_commas = points.any(axis=1), commas.any(axis=1)
-    stays_text = text.has_words | np.isnan(text.values).all(axis=1) | (has_points & has_commas)
-    stays_text |= text.are_all_ambiguous(commas if points_are_decimal else commas | points)
+    stays_text = text.has_words | (has_points & has_commas)
+    stays_text |= text.are_all_ambiguous(commas if source.points_are_decimal else commas | points)
     if for_training:
         stays_text |= has_commas | text.numbers_with(_CODE, literal=False).any(axis=1)
+    elif stays_text.any() and not reading.decimal and (has_commas.any() or source.delimiter == ";"):
+        # The server may need these columns' marks, to settle a cell such as 1.234 in another.
+        stays_text |= has_points | has_commas
+    stays_text |= np.isnan(text.values).all(axis=1)
     for at in np.flatnonzero(~stays_text):
         columns[names[at]] = pl.Series(names[at], text.values[at])
     return columns

@@ -10,7 +10,7 @@ import polars as pl
 
 from margrave.errors import WrongColumns
 from margrave.files import libsvm
-from margrave.files.cells import packed
+from margrave.files.cells import decimal_setting, packed
 from margrave.files.columns import Columns
 from margrave.files.labelled import LabelledRows, join, labels_in, number_in
 from margrave.files.opening import open_source
@@ -52,7 +52,8 @@ class LaterFile:
 
     def features(self, batch: CellBatch) -> RawTable:
         table = self._table(batch) if batch.sparse is None else self._sparse_features(batch)
-        return RawTable(table, missing_values=self.reading.gap, decimal=self.reading.decimal)
+        decimal = decimal_setting(self.source, self.reading)
+        return RawTable(table, missing_values=self.reading.gap, decimal=decimal)
 
     def cell(self, batch: CellBatch, row: int, feature: str) -> tuple[str, object]:
         """The file's name for one of the model's columns, and a row's cell in it."""
@@ -138,13 +139,7 @@ class LaterFile:
         return None
 
     def _table(self, batch: CellBatch) -> pl.DataFrame:
-        cells = packed(
-            batch.cells,
-            self._numeric,
-            self.reading.gap,
-            for_training=False,
-            points_are_decimal=self.source.points_are_decimal,
-        )
+        cells = packed(batch.cells, self._numeric, self.source, self.reading, for_training=False)
         blank = pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
         sent = {sent_as: cells[name] for name, sent_as in self._sent.items()}
         return pl.DataFrame(sent | dict.fromkeys(self._offered, blank))

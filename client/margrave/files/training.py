@@ -10,7 +10,7 @@ import polars as pl
 
 from margrave.errors import InvalidInput
 from margrave.files import libsvm
-from margrave.files.cells import packed
+from margrave.files.cells import decimal_setting, packed
 from margrave.files.columns import Columns
 from margrave.files.labelled import LabelledRows, join, labels_in, number_in
 from margrave.files.opening import open_source
@@ -42,8 +42,7 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
     file = (_table if batch.sparse is None else _sparse_table)(batch, source, reading, roles)
     options = {
         "missing_values": reading.gap,
-        # Semicolons are the sign of a locale with decimal commas.
-        "decimal": reading.decimal or ("either" if source.delimiter == ";" else None),
+        "decimal": decimal_setting(source, reading),
         "date_order": roles.date_order,
         "label_case": roles.label_case,
         "drop_unlabelled": roles.drop_unlabelled,
@@ -86,13 +85,8 @@ def _table(batch: CellBatch, source: Source, reading: Reading, roles: Roles) -> 
         )
 
     as_text = {*ignore, *types["categorical"], *types["text"], groups} - {weight}
-    sent = packed(
-        cells,
-        [name for name in names if name not in as_text],
-        reading.gap,
-        for_training=True,
-        points_are_decimal=source.points_are_decimal,
-    )
+    numeric = [name for name in names if name not in as_text]
+    sent = packed(cells, numeric, source, reading, for_training=True)
     # An ignored column keeps its place, but its cells do not leave this machine.
     blank = pl.repeat(None, cells.height, dtype=pl.Boolean, eager=True)
     features = pl.DataFrame({name: blank if name in ignore else sent[name] for name in names})

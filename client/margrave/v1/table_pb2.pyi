@@ -223,8 +223,8 @@ class Table(google.protobuf.message.Message):
     MISSING_VALUES_FIELD_NUMBER: builtins.int
     DECIMAL_FIELD_NUMBER: builtins.int
     decimal: builtins.str
-    """The decimal mark of these rows, "point" or "comma", in place of the model's. In a training
-    table it stands for ColumnRoles.decimal.
+    """The decimal mark of these rows, "point" or "comma", in place of the model's. "either" refuses
+    a cell such as 1.234 that nothing settles. In a training table it is ColumnRoles.decimal.
     """
     @property
     def dense(self) -> global___Matrix:

@@ -62,6 +62,15 @@ def test_a_later_file_follows_the_models_mark_unless_one_is_given(fit, margrave,
     assert margrave("predict", name, save("x;z\n2.500;0\n1,5;0\n")).predictions == ["b", "a"]
 
 
+def test_a_later_files_other_columns_show_a_mark_that_the_model_lacks(fit, margrave, save, name):
+    fit(NUMBERS, *LINEAR)
+    clean = margrave("predict", name, "training.csv", "--decisions").out
+    for text in SPELLINGS.values():
+        assert margrave("predict", name, save(text), "--decisions").out == clean
+    assert margrave("predict", name, save("x;z\n3.500;0.5\n")).predictions == ["a"]
+    assert "--decimal" in margrave("predict", name, save("x;z\n3.500;1\n"), code=2).err
+
+
 def test_a_missing_values_spelling_holds_for_every_caller(fit, client, margrave, save, name):
     fit("x,z,y\n0,0,a\n1,-999.0,a\n4,1,b\n5,1,b\n", "--gap=-999", *LINEAR)
     path = save("x;z\n0,5;-999,0\n4,5; -999\n4,5;-999,5\n-1;1\n")

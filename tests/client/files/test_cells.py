@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from margrave.errors import InvalidInput
 from margrave.files.cells import packed
-from margrave.files.reading import Roles
+from margrave.files.reading import Reading, Roles
+from margrave.files.source import Source
 from margrave_server.features.encoder import Cells
 from margrave_server.features.number_formats import NumberFormat
 from margrave_server.features.numbers import read_numbers
@@ -52,7 +53,7 @@ NUMERALS = st.lists(st.from_regex(r" ?-?[019]{0,4}([.,][05]{0,4})?", fullmatch=T
 @given(NUMERALS.filter(len), st.sampled_from(["point", "comma"]))
 def test_the_server_would_read_a_packed_column_alike_whatever_its_mark(texts, mark):
     cells = pl.DataFrame({"x": texts})
-    column = packed(cells, ["x"], (), for_training=False, points_are_decimal=False)["x"]
+    column = packed(cells, ["x"], Source(iter(())), Reading(print), for_training=False)["x"]
     if column.dtype != pl.String:
         sent = Table((TextColumn(np.arange(len(texts)), tuple(texts)),))
         read = read_numbers(Cells(sent, Rules()), 0, NumberFormat(mark), [0])
