@@ -24,6 +24,8 @@ class Kind:
         search_size: How many settings a fit will try.
         why_no_hyperplane: Why it cannot be given a boundary score, or None if it can.
         takes_kernel_matrix: Whether its table holds kernel values, which get no preparation.
+        takes_logarithms: Whether very skewed columns reach it as logarithms. They do not where
+            its answers must hold in the input's units: a hyperplane's, or a density's.
     """
 
     spec: type[Spec]
@@ -33,6 +35,7 @@ class Kind:
     search_size: Callable[[Any], int] = lambda spec: 1
     why_no_hyperplane: Callable[[Any], str | None] = lambda spec: None
     takes_kernel_matrix: Callable[[Any], bool] = lambda spec: False
+    takes_logarithms: Callable[[Any], bool] = lambda spec: False
 
     def fit(self, spec: Spec, examples: Examples) -> Fitted[Classifier]:
         return self.load_fit()(spec, examples)
@@ -65,7 +68,13 @@ def _parzen_hyperplane() -> Fit:
 KINDS = {
     kind.spec.kind: kind
     for kind in (
-        Kind(Auto, MaxMarginClassifier, _auto, max_margin_settings.check_aims),
+        Kind(
+            Auto,
+            MaxMarginClassifier,
+            _auto,
+            max_margin_settings.check_aims,
+            takes_logarithms=lambda spec: True,
+        ),
         Kind(
             MaxMargin,
             MaxMarginClassifier,
@@ -74,6 +83,7 @@ KINDS = {
             max_margin_settings.search_size,
             max_margin_settings.why_no_hyperplane,
             takes_kernel_matrix=lambda spec: spec.kernel == "precomputed",
+            takes_logarithms=max_margin_settings.has_gamma,
         ),
         Kind(
             Parzen,

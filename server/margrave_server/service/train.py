@@ -39,6 +39,7 @@ def _fit(request: FitRequest) -> Model:
         scale=spec.scale,
         missing=spec.missing,
         precomputed=kind.takes_kernel_matrix(spec),
+        curved=kind.takes_logarithms(spec),
         feature_weights=getattr(spec, "feature_weights", None),
     )
     spec = in_class_order(spec, examples.classes)
