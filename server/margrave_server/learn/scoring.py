@@ -84,7 +84,8 @@ def class_figures(
         wholes = (wholes + np.bincount(labels, weights, size)[scored]) / 2
     shares = np.zeros(size)
     shares[scored] = 1 / wholes
-    return np.bincount(truth, weights * (labels == truth), size) * shares, shares / len(scored)
+    hits = np.bincount(truth, weights * (labels == truth), size).astype(np.float64)
+    return hits * shares, shares / len(scored)
 
 
 def row_log_losses(truth: Indices, probabilities: Floats) -> Floats:

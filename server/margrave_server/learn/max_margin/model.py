@@ -24,6 +24,10 @@ Surface: TypeAlias = KernelExpansion | Planes | Cells
 _BLOCK_DECISIONS = 2**20
 # Reading so many zeros takes less than the 0.4 ms that SciPy spends on one sparse row.
 _FEW_CELLS = 2**16
+# Well above the gap at which `from_class_scores` calls two scores a tie.
+_NEAR_TIE = 1e-9
+# So few rows fill one vector of float64, and float32 would save nothing.
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +109,9 @@ class MaxMarginClassifier:
     def _predict(self, rows: Rows, wanted: Output) -> Predictions:
         per_class = self.one_vs_rest and len(self.surface.biases) > 1
         votes = self.inverse_temperature is None and not per_class
+        estimated = self.one_vs_rest and rows.shape[0] > _FEW_ROWS
+        if not wanted and estimated and not isinstance(self.surface, Planes):
+            return Predictions(self._labels_from_estimates(self.surface, rows))
         if not wanted and ((votes and not self.first_wins_ties) or len(self.surface.biases) == 1):
             return Predictions(_labels_from_signs(self.surface, rows))
         values = self.surface.pair_decisions(rows, exact=True)
@@ -124,6 +131,17 @@ class MaxMarginClassifier:
             found.decisions if Output.DECISIONS in wanted else None,
             found.probabilities if Output.PROBABILITIES in wanted else None,
         )
+
+    def _labels_from_estimates(self, surface: KernelExpansion | Cells, rows: Rows) -> Indices:
+        """Only the rows whose two best classes are within float32's error need float64."""
+        scores, errors = surface.estimates(rows)
+        scores = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
+        labels, (second, first) = scores.argmax(axis=1), np.sort(scores, axis=1)[:, -2:].T
+        with np.errstate(invalid="ignore"):
+            close = np.flatnonzero(~(first - second > 2 * errors + _NEAR_TIE))
+        if len(close):
+            labels[close] = self._predict(rows[close], Output.DECISIONS).labels
+        return np.asarray(labels)
 
 
 def _labels_from_signs(surface: Surface, rows: Rows) -> Indices:

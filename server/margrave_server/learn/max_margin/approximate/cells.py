@@ -1,5 +1,6 @@
 """The decision functions of an approximate model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -47,11 +48,22 @@ class Cells:
 
     def pair_decisions(self, rows: Rows, exact: bool = False) -> Floats:
         """(n, classes), always `exact`: the signs of the terms do not give the sign of a mean."""
-        total = np.zeros((rows.shape[0], len(self.biases)))
+        mean = self._mean(rows, lambda cell, own: cell.pair_decisions(own, exact=True))
+        return mean + self.biases
+
+    def estimates(self, rows: Rows) -> tuple[Floats, Floats]:
+        """As `KernelExpansion.estimates`."""
+        mean = self._mean(rows, lambda cell, own: np.column_stack(cell.estimates(own)), spare=1)
+        return mean[:, :-1] + self.biases, mean[:, -1]
+
+    def _mean(
+        self, rows: Rows, answer: Callable[[KernelExpansion, Rows], Floats], spare: int = 0
+    ) -> Floats:
+        total = np.zeros((rows.shape[0], len(self.biases) + spare))
         for partition, cells in zip(self.partitions, self.expansions, strict=True):
             members = partition.members(rows)
             work = [(cells[cell], rows[at]) for cell, at in members.items()]
-            found = in_threads(lambda part: part[0].pair_decisions(part[1], exact=True), work)
+            found = in_threads(lambda part: answer(*part), work)
             for at, decisions in zip(members.values(), found, strict=True):
                 total[at] += decisions
-        return total / len(self.partitions) + self.biases
+        return total / len(self.partitions)
