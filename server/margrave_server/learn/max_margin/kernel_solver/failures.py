@@ -1,7 +1,6 @@
 """Why a fit has no answer, and what to do about it."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from margrave.errors import MargraveError, NotConverged, NotSeparable
 from margrave_server.learn.arrays import Floats, Indices
@@ -12,7 +11,7 @@ from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS
 from margrave_server.learn.max_margin.kernel_solver.matrix import LEAST_VALUE
 from margrave_server.learn.max_margin.kernel_solver.working_sets import Overlapping
-from margrave_server.learn.work import checkpoint
+from margrave_server.learn.repeats import find_copies
 
 # What else makes a kernel better conditioned, in words and as settings.
 _SCALING = "scaled columns", "C or scale=True"
@@ -29,24 +28,15 @@ _MOST_PRUNED = 800
 
 def refuse_contradictions(examples: Examples) -> None:
     """No kernel has a hard margin between two equal rows."""
-    rows, first_seen = examples.rows, dict[bytes, int]()
-    for position, label in enumerate(examples.labels):
-        checkpoint()
-        if isinstance(rows, csr_array):
-            entries = slice(*rows.indptr[position : position + 2])
-            values, columns = rows.data[entries], rows.indices[entries]
-            key = values[values != 0].tobytes() + columns[values != 0].tobytes()
-        else:
-            key = (rows[position] + 0.0).tobytes()
-        first = first_seen.setdefault(key, position)
-        if examples.labels[first] != label:
-            raise NotSeparable(
-                "there is no hard margin, because these rows are equal but have different labels; "
-                "use a finite C",
-                code="contradictory_rows",
-                setting="C",
-                rows=np.sort(examples.origins[[first, position]]),
-            )
+    firsts, originals = find_copies(examples.rows)
+    if len(rows := np.flatnonzero(examples.labels != examples.labels[firsts][originals])):
+        raise NotSeparable(
+            "there is no hard margin, because these rows are equal but have different labels; "
+            "use a finite C",
+            code="contradictory_rows",
+            setting="C",
+            rows=np.sort(examples.origins[[firsts[originals[rows[0]]], rows[0]]]),
+        )
 
 
 def explain(

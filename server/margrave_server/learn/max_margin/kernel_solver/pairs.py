@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,24 +33,19 @@ _TINY_AIM = 1e-11
 
 
 def solve_pairs(
-    examples: Examples,
-    bounds: Floats,
-    kernel: Kernel,
-    tol: float | None,
-    starts: Sequence[PairSolution] | None = None,
+    examples: Examples, bounds: Floats, kernel: Kernel, tol: float | None
 ) -> list[PairSolution]:
     """Solve each pair of classes to a violation of at most `tol`, as LIBSVM measures it.
 
     Args:
         bounds: (n,) the largest multiplier of each row; infinite for the hard margin.
         tol: None is 1e-3, or for the hard margin 1e-10 or as near as rounding allows.
-        starts: Solutions for the same examples with other bounds or another kernel.
 
     Raises:
         NotSeparable: There is no hard margin.
         NotConverged: The tolerance is out of float64's reach.
     """
-    task = _Task(examples, bounds, kernel, tol, starts or ())
+    task = examples, bounds, kernel, tol
     count = min(math.comb(len(examples.classes), 2), _CLUSTER_SHARES) if has_cluster() else 1
     shares = [slice(first, None, count) for first in range(count)]
     parts = parallel_map(_solve_share, task, shares) if count > 1 else [_solve_share(task, *shares)]
@@ -74,17 +68,9 @@ def solve_path(
         yield solutions
 
 
-class _Task(NamedTuple):
-    examples: Examples
-    bounds: Floats
-    kernel: Kernel
-    tol: float | None
-    starts: Sequence[PairSolution]
-
-
-def _solve_share(task: _Task, share: slice) -> Solved:
-    solver = PairsSolver(task.examples, task.kernel, task.tol, share=share)
-    return solver.solve(task.bounds, task.starts)
+def _solve_share(task: tuple[Examples, Floats, Kernel, float | None], share: slice) -> Solved:
+    examples, bounds, kernel, tol = task
+    return PairsSolver(examples, kernel, tol, share=share).solve(bounds, ())
 
 
 class PairsSolver:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numba import float64, int64
@@ -41,18 +40,10 @@ _CHECK_SIZE = len(KKTCheck._fields)
 _NORM_SQUARED = KKTCheck._fields.index("norm_squared")
 
 
-class _PackedPairs(NamedTuple):
-    """The pairs laid end to end.
-
-    Pair p has the rows `members[offsets[p]:offsets[p + 1]]`. Its kernel matrix begins at
-    `grams[corners[p]]`, with spare columns up to whole vectors.
-    """
-
-    offsets: Indices
-    members: Indices
-    signs: Floats
-    corners: Indices
-    grams: Floats
+# The pairs laid end to end: offsets, members, signs, corners and grams. Pair p has the rows
+# `members[offsets[p]:offsets[p + 1]]`. Its kernel matrix begins at `grams[corners[p]]`, with spare
+# columns up to whole vectors.
+_PackedPairs = tuple[Indices, Indices, Floats, Indices, Floats]
 
 
 @dataclass(eq=False)
@@ -129,7 +120,7 @@ class PairBatch:
         if several:
             _cut(values, offsets, places, corners, grams)
         signs = np.where(labels[places] == self.later[pairs], 1.0, -1.0)
-        return _PackedPairs(offsets, self.members[places], signs, corners, grams)
+        return offsets, self.members[places], signs, corners, grams
 
 
 def small_batches(labels: Indices, by_class: Sequence[Indices]) -> Iterator[PairBatch]:

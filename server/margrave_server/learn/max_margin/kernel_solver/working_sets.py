@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from margrave_server.learn.arrays import Floats
+from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.max_margin.kernel_solver.cache import PairMatrix
 from margrave_server.learn.max_margin.kernel_solver.dual import MOST_MASS, STARTING_VIOLATION, Dual
 from margrave_server.learn.max_margin.kernel_solver.pivoting import optimise_by_pivots
-from margrave_server.learn.max_margin.kernel_solver.selection import still_active, working_set
 from margrave_server.learn.max_margin.kernel_solver.smo import optimise_pairs
 from margrave_server.learn.work import checkpoint
 
@@ -95,7 +94,9 @@ class WorkingSetSolver:
             self.rounds += 1
 
             if len(dual) > _FEW_ROWS:
-                active = still_active(dual, top, bottom)
+                # Shrinking: a coefficient at a bound goes if no step with any other could move it.
+                active = (dual.coefficients < dual.upper) & (dual.gradient >= bottom)
+                active |= (dual.coefficients > dual.lower) & (dual.gradient <= top)
                 if np.count_nonzero(active) < _SHRINK_AT * len(dual):
                     whole.coefficients[dual.places] = dual.coefficients
                     places = np.flatnonzero(active)
@@ -105,7 +106,7 @@ class WorkingSetSolver:
             if last := len(dual) <= max(_FEW_ROWS, fresh + len(kept)):
                 chosen = np.arange(len(dual))
             else:
-                chosen = working_set(dual, kept, fresh, top, bottom, self.rounds)
+                chosen = _working_set(dual, kept, fresh, violation, self.rounds)
 
             part = dual.take(chosen)
             # Only differences of gradients matter, and near zero float32 resolves them best.
@@ -139,3 +140,30 @@ class WorkingSetSolver:
             self._matrix.meter.add(optimise_by_pivots(gram, part, final_goal, resumed))
             self._most_kept = _MOST_KEPT_FOR_PIVOTS
         return part.coefficients - before
+
+
+def _working_set(dual: Dual, kept: Indices, fresh: int, violation: float, turn: int) -> Indices:
+    """Up to `fresh` of the worst violators, half on each side, followed by `kept`.
+
+    Rows that are close to violating fill up the number, since they tend to be next. Far from the
+    optimum the worst violators lie together, and a few steps mend them all, so each `turn` draws on
+    a different sample of the rows.
+    """
+    gradient, coefficients, stride = dual.gradient, dual.coefficients, 1
+    if violation > STARTING_VIOLATION and len(kept) and len(dual) > 4 * fresh:
+        ends = np.where(gradient > gradient[kept].mean(), dual.upper, dual.lower)
+        stride = int(np.count_nonzero(coefficients != ends)) // fresh | 1
+    available = np.zeros(len(dual), np.bool_)
+    available[turn % stride :: stride] = True
+    available[kept] = False
+
+    def worst(ends: Floats, side: int, count: int) -> Indices:
+        (rows,) = (available & (coefficients != ends)).nonzero()
+        if len(rows) > count:
+            rows = rows[(side * gradient[rows]).argpartition(count)[:count]]
+            rows.sort()
+        available[rows] = False
+        return rows
+
+    rising = worst(dual.upper, -1, fresh // 2)
+    return np.concatenate([rising, worst(dual.lower, 1, fresh - len(rising)), kept])

@@ -8,10 +8,11 @@ from scipy.sparse import csr_array, hstack
 
 from margrave.errors import NotConverged
 from margrave_server.learn.arrays import Floats, Indices, Rows, suits_sparse
+from margrave_server.learn.kernels.points import Layout
 
 # The last column of every row. Beside rows of length about 1, coordinate descent likes this size.
 BIAS_CELL = 0.25
-# Rows enough for a rough median. An odd count makes it one of the values.
+# Rows enough to tell the typical length.
 _SAMPLE_ROWS = 63
 # Squares of values within this factor of 1, and their products with C, stay in float64's range.
 _EXTREME = 1e50
@@ -40,34 +41,26 @@ class Frame:
 
     @classmethod
     def of(cls, rows: Rows) -> "Frame":
+        (count, width), layout = rows.shape, Layout.suiting(rows, centred=True, manhattan=False)
         with np.errstate(all="ignore"):
-            frame = cls._around_median(rows)
+            if (moved := _sparse_difference(rows, layout)) is not None:
+                scale, last = _scale(moved), csr_array(np.full((count, 1), BIAS_CELL))
+                framed = hstack([moved / scale, last], format="csr")
+            else:
+                framed = np.empty((count, width + 1))
+                dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
+                scale = _scale(np.subtract(dense, layout.origin, out=framed[:, :-1]))
+                framed[:, -1] = BIAS_CELL * scale
+                framed *= 1 / scale
+            frame = cls(framed, np.arange(width), layout.origin, scale)._without_empty_columns()
             if not np.vdot(frame._values, frame._values) < _EXTREME**2:
                 raise _out_of_range()
         return frame
 
-    @classmethod
-    def _around_median(cls, rows: Rows) -> "Frame":
-        count, width = rows.shape
-        sample = rows[np.linspace(0, count - 1, min(count, _SAMPLE_ROWS)).astype(np.int64)]
-        centre, scale = _centre_and_scale(sample)
-        columns = np.arange(width)
-        moved = _sparse_difference(rows, centre)
-        if moved is None:
-            framed = np.empty((count, width + 1))
-            dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
-            np.subtract(dense, centre, out=framed[:, :-1])
-            framed[:, -1] = BIAS_CELL * scale
-            framed *= 1 / scale
-            return cls(framed, columns, centre, scale)
-        last = csr_array(np.full((count, 1), BIAS_CELL))
-        framed = hstack([moved / scale, last], format="csr")
-        return cls(framed, columns, centre, scale)._without_empty_columns()
-
     def take(self, chosen: Indices) -> "Frame":
-        if isinstance(self.rows, np.ndarray):
-            return replace(self, rows=self.rows.take(chosen, axis=0))
-        return replace(self, rows=self.rows[chosen])._without_empty_columns()
+        dense = isinstance(self.rows, np.ndarray)
+        rows = self.rows.take(chosen, axis=0) if dense else self.rows[chosen]
+        return replace(self, rows=rows)._without_empty_columns()
 
     def normal(self, plane: Floats) -> Floats:
         """The input's w for a plane in this frame."""
@@ -95,7 +88,8 @@ class Frame:
         return self.rows if isinstance(self.rows, np.ndarray) else np.asarray(self.rows.data)
 
     def _without_empty_columns(self) -> "Frame":
-        rows: csr_array = self.rows
+        if isinstance(rows := self.rows, np.ndarray):
+            return self
         used = np.zeros(rows.shape[1], np.bool_)
         used[0] = used[rows.indices] = True
         kept = np.flatnonzero(used)
@@ -107,22 +101,15 @@ class Frame:
         return replace(self, rows=narrower, columns=self.columns[kept[:-1]])
 
 
-def _centre_and_scale(sample: Rows) -> tuple[Floats, float]:
-    count, width = sample.shape
-    if isinstance(sample, np.ndarray):
-        centre = np.sort(sample, axis=0)[count // 2]
-        moved = sample - centre
-    else:
-        crowded = np.flatnonzero(2 * np.bincount(sample.indices) >= count)
-        centre = np.zeros(width)
-        centre[crowded] = np.sort(sample[:, crowded].toarray(), axis=0)[count // 2]
-        moved = _minus(sample, centre)
-    largest = abs(moved).max()
+def _scale(moved: Rows) -> float:
+    count = moved.shape[0]
+    sample = moved[np.linspace(0, count - 1, min(count, _SAMPLE_ROWS)).astype(np.int64)]
+    largest = abs(sample).max()
     if largest and not 1 / _EXTREME < largest < _EXTREME:
         raise _out_of_range()
-    squares = (moved * moved).sum(axis=1)
+    squares = (sample * sample).sum(axis=1)
     squares = np.sort(squares[squares > _EXTREME**-2])
-    return centre, 2.0 ** round(math.log2(squares[len(squares) // 2]) / 2) if len(squares) else 1.0
+    return 2.0 ** round(math.log2(squares[len(squares) // 2]) / 2) if len(squares) else 1.0
 
 
 def _out_of_range() -> NotConverged:
@@ -134,27 +121,17 @@ def _out_of_range() -> NotConverged:
     )
 
 
-def _minus(rows: csr_array, centre: Floats) -> csr_array:
-    columns, count = np.flatnonzero(centre).astype(rows.indices.dtype), rows.shape[0]
-    if not len(columns):
-        return rows
-    starts = np.arange(count + 1) * len(columns)
-    repeated = np.tile(centre[columns], count), np.tile(columns, count), starts
-    return rows - csr_array(repeated, rows.shape)
+def _sparse_difference(rows: Rows, layout: Layout) -> csr_array | None:
+    """rows − origin, or None if too few of its cells are zero.
 
-
-def _sparse_difference(rows: Rows, centre: Floats) -> csr_array | None:
-    """rows − centre, or None if too few of its cells are zero."""
+    All the cells count, and not the layout's sample, since this can choose one-vs-rest.
+    """
     count, width = rows.shape
     if not suits_sparse(0, width):
         return None
-    if isinstance(rows, np.ndarray):
-        differs = rows != centre
-        if not suits_sparse(np.count_nonzero(differs) / differs.size, width):
-            return None
-        cells = np.flatnonzero(differs)
-        columns = cells % width
-        starts = np.searchsorted(cells, np.arange(count + 1) * width)
-        return csr_array((rows.ravel()[cells] - centre[columns], columns, starts), rows.shape)
-    moved = _minus(rows, centre)
+    dense = isinstance(rows, np.ndarray)
+    if dense and not suits_sparse(np.count_nonzero(rows != layout.origin) / rows.size, width):
+        return None
+    points = replace(layout, sparse=True).place(rows)
+    moved = csr_array((points.values, points.columns, points.starts), rows.shape)
     return moved if suits_sparse(moved.nnz / (count * width), width) else None

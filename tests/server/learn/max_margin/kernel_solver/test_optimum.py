@@ -162,9 +162,8 @@ def test_a_path_gives_the_optimum_at_each_step(count, width):
 
 def test_a_start_at_the_optimum_needs_no_work():
     examples, bounds = examples_of(*blobs(1500, 3)), np.full(1500, 10.0)
-    cold = solve_pairs(examples, bounds, RBF, 1e-6)
-    (warm,) = solve_pairs(examples, bounds, RBF, None, cold)
-    assert warm.rounds == 0 < cold[0].rounds
+    (cold,), (warm,) = solve_path(examples, [bounds, bounds], RBF, 1e-6)
+    assert warm.rounds == 0 < cold.rounds
 
 
 @pytest.mark.parametrize(("width", "density"), [(20, 1.0), (200, 0.2)])
