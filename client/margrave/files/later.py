@@ -1,5 +1,6 @@
 """Reads a file for a model that exists, whose columns show where the header and the labels are."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,31 +25,29 @@ from margrave.wording import shown
 
 
 class LaterFile:
-    """An open file, and which of its columns a model may need."""
+    """An open file, and which of its columns the models may need."""
 
     def __init__(
-        self, source: Source, info: ModelInfo, reading: Reading, target: str | None
+        self, source: Source, infos: Sequence[ModelInfo], reading: Reading, target: str | None
     ) -> None:
         self.first = next(source.batches)
         self.source = replace(source, batches=chain([self.first], source.batches))
-        self.info, self.reading = info, reading
-        self.origin = Origin.from_notes(info.notes)
+        self.info, self.reading = infos[0], reading
+        self.origin = Origin.from_notes(self.info.notes)
         self.columns = Columns(self.first.cells.columns, has_header=source.has_header)
         self.target = None if target is None else self.columns.find(target, "--target")
-        # The columns to send, each with the name that it is sent under.
-        self._sent: dict[str, str] = {}
-        self._numeric: list[str] = []
-        self._offered: list[str] = []
+        # For each column to send: the name that it goes under, and the types that models give it.
+        self._sent: dict[str, tuple[str, set[str]]] = {}
         self._seen_wider = False
         self._index_base = (
             self.origin.index_base if reading.index_base is None else reading.index_base
         )
         if self.first.sparse is not None:
             self.target = libsvm.LABEL
-        elif _has_names(info) and source.has_header:
-            self._select_by_name()
+        elif _has_names(self.info) and source.has_header:
+            self._select_by_name(infos)
         else:
-            self._match_by_position()
+            self._match_by_position(infos)
 
     def features(self, batch: CellBatch) -> RawTable:
         table = self._table(batch) if batch.sparse is None else self._sparse_features(batch)
@@ -60,7 +59,7 @@ class LaterFile:
         if batch.sparse is not None:
             index = int(feature) + self._index_base
             return str(index), batch.sparse[row, index] if index < batch.sparse.shape[1] else 0
-        name = next((name for name, sent in self._sent.items() if sent == feature), None)
+        name = next((name for name, (sent, _) in self._sent.items() if sent == feature), None)
         name = name or self.columns.find(feature, "explain")
         return name, batch.cells[row, name]
 
@@ -96,19 +95,20 @@ class LaterFile:
         classes = {_label_key(fold(str(label))) for label in self.info.classes}
         return 2 * len(labels & classes) > len(labels)
 
-    def _select_by_name(self) -> None:
+    def _select_by_name(self, infos: Sequence[ModelInfo]) -> None:
         """The server matches the names. Columns that it cannot need are not sent."""
-        used = [feature for feature in self.info.features if feature.kind != "ignored"]
-        wanted = {name_key(feature.name) for feature in used}
-        as_text = {name_key(feature.name) for feature in used if feature.kind != "number"}
+        wanted = defaultdict(set)
+        for feature in (each for info in filter(_has_names, infos) for each in info.features):
+            if feature.kind != "ignored":
+                wanted[name_key(feature.name)].add(feature.kind)
         keys = {name: name_key(name) for name in self.columns.names}
-        self._sent = {name: name for name, key in keys.items() if key in wanted}
-        self._numeric = [name for name in self._sent if keys[name] not in as_text]
-        if not wanted.issubset(keys.values()):
-            # The other names, without their cells, let the server's error suggest one.
-            self._offered = [name for name in keys if name not in self._sent]
+        # If a column is lacking, the other names let the server's error suggest one.
+        lacks = wanted.keys() - keys.values()
+        self._sent = {
+            name: (name, wanted[key]) for name, key in keys.items() if lacks or key in wanted
+        }
 
-    def _match_by_position(self) -> None:
+    def _match_by_position(self, infos: Sequence[ModelInfo]) -> None:
         width, cells = self.info.columns, self.first.cells
         names = [name for name in cells.columns if name not in self.source.index_columns]
         # A separator at the end of each line makes an empty column.
@@ -124,10 +124,8 @@ class LaterFile:
             )
         if _has_names(self.info):
             self.reading.notice("The file has no header, so its columns are matched by position.")
-        for name, feature in zip(names, _in_order(self.info), strict=True):
-            if feature.kind == "number":
-                self._numeric.append(name)
-            self._sent[name] = feature.name
+        for name, *features in zip(names, *map(_in_order, infos), strict=False):
+            self._sent[name] = features[0].name, {each.kind for each in features} - {"ignored"}
 
     def _target_among(self, names: list[str]) -> str | None:
         """The column in the training target's place, or else at an end, if it looks the part."""
@@ -139,10 +137,13 @@ class LaterFile:
         return None
 
     def _table(self, batch: CellBatch) -> pl.DataFrame:
-        cells = packed(batch.cells, self._numeric, self.source, self.reading, for_training=False)
+        """A column that no model reads keeps its place, but its cells do not leave this machine."""
+        numeric = [name for name, (_, kinds) in self._sent.items() if kinds == {"number"}]
+        cells = packed(batch.cells, numeric, self.source, self.reading, for_training=False)
         blank = pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
-        sent = {sent_as: cells[name] for name, sent_as in self._sent.items()}
-        return pl.DataFrame(sent | dict.fromkeys(self._offered, blank))
+        return pl.DataFrame(
+            {sent: cells[name] if kinds else blank for name, (sent, kinds) in self._sent.items()}
+        )
 
     def _sparse_features(self, batch: CellBatch) -> Sparse:
         base = self._index_base
@@ -167,19 +168,6 @@ def _in_order(info: ModelInfo) -> Sequence[Feature]:
     return [described.get(str(at), Feature(str(at), "number")) for at in range(info.columns)]
 
 
-def _combined(infos: Sequence[ModelInfo]) -> ModelInfo:
-    """The first model, as if it used every column that any of them uses."""
-    if len(infos) == 1 or not all(map(_has_names, infos)):
-        return infos[0]
-    features: dict[str, Feature] = {}
-    for feature in (feature for info in infos for feature in info.features):
-        # Text serves every kind of column, and numbers do not.
-        earlier = features.setdefault(feature.name, feature)
-        if earlier.kind in ("ignored", "number") and feature.kind != "ignored":
-            features[feature.name] = feature
-    return replace(infos[0], features=tuple(features.values()))
-
-
 def _has_names(info: ModelInfo) -> bool:
     return info.named_columns and Origin.from_notes(info.notes).has_header
 
@@ -188,13 +176,12 @@ def _has_names(info: ModelInfo) -> bool:
 def open_later(
     path: Path, reading: Reading, infos: Sequence[ModelInfo], target: str | None = None
 ) -> Iterator[LaterFile]:
-    info = _combined(infos)
-    names = [feature.name for feature in info.features if _has_names(info)]
-    values = [text for feature in info.features for text in feature.categories]
+    names = [feature.name for info in filter(_has_names, infos) for feature in info.features]
+    values = [text for info in infos for feature in info.features for text in feature.categories]
     reading = replace(
         reading,
         known_names=frozenset(map(name_key, [*names, *filter(None, [target])])),
-        known_values=frozenset(fold(str(value)) for value in (*values, *info.classes)),
+        known_values=frozenset(fold(str(value)) for value in (*values, *infos[0].classes)),
     )
     with open_source(path, reading) as source:
-        yield LaterFile(source, info, reading, target)
+        yield LaterFile(source, infos, reading, target)

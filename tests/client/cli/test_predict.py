@@ -9,6 +9,8 @@ import pytest
 import margrave as mg
 from margrave.files import parquet
 from margrave.files import text as text_files
+from margrave.files.later import open_later
+from margrave.files.reading import Reading
 
 
 @pytest.fixture
@@ -190,3 +192,13 @@ def test_a_prediction_for_totals_is_pointed_out(margrave, fit, save, name):
     outcome = margrave("predict", name, save("who,x\nu,0\nv,1\nTotal,1\n"))
     assert outcome.predictions == ["a", "b", "b"]
     assert "line 4, a row of totals" in outcome.err
+
+
+def test_an_ignored_columns_cells_are_not_sent_from_a_file_without_a_header(
+    margrave, client, fit, name, tmp_path
+):
+    fit("secret,0,a\nhidden,4,b\n", "--no-header", "--ignore", "0")
+    assert margrave("predict", name, "training.csv", "--no-header").predictions == ["a", "b"]
+    reading = Reading(print, header=False)
+    with open_later(tmp_path / "training.csv", reading, [client.model(name).info]) as file:
+        assert file.features(file.first).X.rows() == [(None, 0), (None, 4)]
