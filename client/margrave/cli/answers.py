@@ -79,7 +79,7 @@ class Answers:
                 "baseline": pl.Series(result.baseline),
             }
             for name, values in zip(result.columns, result.contributions.T, strict=True):
-                columns[f"contribution_{name}"] = pl.Series(values)
+                columns[f"contribution_{self._file.origin.column(name)}"] = pl.Series(values)
             yield batch, columns
 
     def reasons(self, top: int) -> Iterator[str]:

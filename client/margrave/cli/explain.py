@@ -43,7 +43,7 @@ def _show_importance(name: str, as_json: bool, connection: Connection) -> None:
         from margrave.cli import report
 
         model = connect().model(name).pin()
-        importance = dict(model.importance().ranked())
+        importance = report.importance_of(model)
     if as_json:
         show_json({"name": model.name, "version": model.info.version, "importance": importance})
     else:

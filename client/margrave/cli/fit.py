@@ -4,7 +4,6 @@ import re
 import shlex
 import unicodedata
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cyclopts.types import NonNegativeInt
 
@@ -16,9 +15,6 @@ from margrave.cli.terminal import notice, plain, printable, show, show_json
 from margrave.cli.work import working
 from margrave.errors import MargraveError
 from margrave.files.reading import FileOptions, Roles
-
-if TYPE_CHECKING:
-    from margrave.model import Model
 
 # Past this, a held-out fifth already gives the accuracy to within 0.8 points (one standard error).
 _MOST_ROWS_FOR_FOLDS = 20_000
@@ -65,7 +61,13 @@ def fit(
                 progress=on_progress,
                 **training.options,
             )
-        info, importance = model.info, _importance(model)
+        info, importance = model.info, {}
+        try:
+            importance = report.importance_of(model)
+        except MargraveError as error:
+            # The model is stored by now, so this must not look like a failed fit.
+            if error.code != "no_reference":
+                notice(f"The columns' importance is not shown: {worded(error)}")
 
     # A bare name would mean the version with the alias prod, if there is one.
     reference = info.name if info.version == 1 else f"{info.name}@{info.version}"
@@ -90,16 +92,6 @@ def fit(
             report.heading("Use the model"),
             f"  {printable(command)}",
         )
-
-
-def _importance(model: "Model") -> dict[str, float]:
-    """The model is stored by now, so a failure here must not look like a failed fit."""
-    try:
-        return dict(model.importance().ranked())
-    except MargraveError as error:
-        if error.code != "no_reference":
-            notice(f"The columns' importance is not shown: {worded(error)}")
-        return {}
 
 
 def default_name(file: Path) -> str:

@@ -15,6 +15,7 @@ from margrave.cli.messages import worded
 from margrave.cli.terminal import printable, sentence, short
 from margrave.errors import Notice
 from margrave.files.origin import Origin
+from margrave.model import Model
 from margrave.results.evaluation import Evaluation
 from margrave.results.model import ModelInfo
 from margrave.specs import Spec
@@ -95,7 +96,7 @@ def describe_model(info: ModelInfo, index_columns: Sequence[str] = ()) -> list[R
             facts.append((plural, counted(kinds[kind], "column")))
     for feature in info.features:
         if feature.kind == "ignored":
-            left_out.setdefault(feature.reason, []).append(short(feature.name))
+            left_out.setdefault(feature.reason, []).append(short(origin.column(feature.name)))
     facts += [
         ("Left out", f"{listed(names, 8)} ({why})") for why, names in left_out.items() if names
     ]
@@ -166,6 +167,12 @@ def describe_evaluation(
         parts += [top, _confusion(figures, labels)]
     stated = (each for each in map(Notice.of, warnings) if each.code in REPORTED)
     return parts + [Text(f"\n  {sentence(worded(each))}", "yellow") for each in stated]
+
+
+def importance_of(model: Model) -> dict[str, float]:
+    """The largest share first, under the training file's names for the columns."""
+    origin = Origin.from_notes(model.info.notes)
+    return {origin.column(name): share for name, share in model.importance().ranked()}
 
 
 def describe_importance(shares: Mapping[str, float], most: int) -> RenderableType:

@@ -29,6 +29,11 @@ class Origin:
     def spelling(self, label: Label) -> str:
         return label if isinstance(label, str) else self.spellings.get(str(label), str(label))
 
+    def column(self, name: str) -> str:
+        """What the file calls a model's column. Only LIBSVM has neither a header nor a target."""
+        is_index = not (self.has_header or self.target) and name.isdecimal()
+        return str(int(name) + self.index_base) if is_index else name
+
     def to_notes(self) -> dict[str, str]:
         notes = {
             "target": self.target or "",

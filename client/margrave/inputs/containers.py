@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
-from dataclasses import replace
 from itertools import pairwise
 from os import PathLike
 from typing import Any
@@ -31,7 +30,9 @@ def read_grid(X: Any, width: int) -> Grid:
     if isinstance(X, Mapping):
         return _from_mapping(X)
     if isinstance(X, RawTable):
-        return replace(read_grid(X.X, width), notation=notation_of(X))
+        inner = read_grid(X.X, width)
+        inner.notation += notation_of(X)
+        return inner
     # narwhals takes a while to import, and arrays do without it.
     from margrave.inputs import frames
 

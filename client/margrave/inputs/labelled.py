@@ -50,7 +50,7 @@ class Labelled:
         if isinstance(self.weights, Coded):
             codes, values = narrow(self.weights.codes[piece], self.weights.values)
             chunk.text_weights.kind, chunk.text_weights.data = pb.COLUMN_KIND_TEXT, codes.tobytes()
-            chunk.text_weights.texts.extend(map(text_of, values))
+            chunk.text_weights.texts.extend(values)
         parts: Parts = [chunk.SerializeToString()]
         if isinstance(self.weights, np.ndarray) and self.table.rows:
             weights = pack(self.weights[piece], pb.DATA_TYPE_FLOAT64)
@@ -108,7 +108,9 @@ def _read_weights(values: Any, grid: Grid) -> NDArray[np.float64] | Coded:
     role = "sample_weight"
     column = grid.pop(values, role) if isinstance(values, str) else read_column(values, role)
     if isinstance(column, Coded):
-        return column
+        # Half a character is no number either, and the server's error names its row.
+        texts = (text_of(value).encode(errors="replace").decode() for value in column.values)
+        return Coded(column.codes, list(texts))
     if not isinstance(column, Numbers) or column.is_time:
         raise InvalidInput("sample_weight must be numbers")
     weights = column.values.astype(np.float64)

@@ -29,6 +29,9 @@ class RawTable:
     missing_values: MissingValues = None
     decimal: str | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "missing_values", _as_texts(self.missing_values))
+
 
 class LabelOptions(TypedDict, total=False):
     """How the labels of one upload are read.
@@ -91,15 +94,19 @@ def roles_of(options: Mapping[str, Any], grid: Grid) -> pb.ColumnRoles:
                 raise InvalidInput(f"{option} names one column of X; add these values to X as one")
             value = grid.server_name(value, option)
         elif option == "missing_values":
-            value = list(map(str, _as_list(value)))
+            value = _as_texts(value)
         values[option] = value
     return build(pb.ColumnRoles, **values)
 
 
 def notation_of(table: RawTable) -> bytes:
     """The fields of a Table message that say how its cells are written."""
-    missing = () if table.missing_values is None else map(str, _as_list(table.missing_values))
-    return build(pb.Table, missing_values=missing, decimal=table.decimal).SerializeToString()
+    message = build(pb.Table, missing_values=table.missing_values, decimal=table.decimal)
+    return message.SerializeToString()
+
+
+def _as_texts(values: MissingValues) -> tuple[str, ...]:
+    return () if values is None else tuple(map(str, _as_list(values)))
 
 
 def _as_list(value: Any) -> list[Any]:

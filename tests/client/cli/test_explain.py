@@ -32,3 +32,11 @@ def test_each_row_has_its_reasons(fit, margrave, save, name):
 def test_libsvm_rows_are_explained_by_their_indices(fit, margrave, name):
     fit("-1 1:1\n+1 1:1 2:4\n", "--kernel", "linear")
     assert "line 2: +1  2 = 4.0 (+" in margrave("explain", name, "training.csv").out
+
+
+def test_a_libsvm_files_columns_go_by_its_own_indices(margrave, fit, name):
+    report = fit("0 1:1 2:7\n0 1:2 2:7\n1 1:5 2:7\n1 1:6 2:7\n", "--ignore", "2").out
+    assert "2 (as asked)" in report
+    assert margrave("explain", name, "--json").json["importance"] == {"1": 1, "2": 0}
+    row = margrave("explain", name, "training.csv", "--json").json["explanations"][0]
+    assert (row["contribution_1"] < 0, row["contribution_2"]) == (True, 0)
