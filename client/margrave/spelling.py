@@ -9,8 +9,6 @@ GAP_TEXTS = frozenset(
     | {"na", "n/a", "n.a.", "#na", "#n/a", "<na>", "nan", "-nan", "nat"}
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
-# The end of a number. With three digits after it, a comma could mark thousands.
-DECIMAL_COMMA = r",(\d\d?|\d{4,})"
 _LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 

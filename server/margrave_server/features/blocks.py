@@ -1,6 +1,6 @@
 """Numeric columns, read a block of rows at a time from whatever holds them."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -98,21 +98,6 @@ class NumberBlocks:
         entries = np.bincount(some.indices, some.data != 0, self.width)
         columns = np.flatnonzero(entries > _LEAST_SAMPLED * len(rows))
         return Sample(columns, some[:, columns].T.toarray(order="C"))
-
-    def find(self, test: Callable[[Floats, Any], Any]) -> tuple[int, Indices] | None:
-        """A column and its rows where `test(cells, columns)`, starting from the first such cell."""
-        if self.sparse is not None:
-            cells = self.sparse.tocoo()
-            hits = test(cells.data, cells.col)
-            rows, columns = cells.row[hits], cells.col[hits]
-        else:
-            rows, columns = np.hstack(
-                [
-                    np.add(np.nonzero(test(block, slice(None))), [[part.start], [0]])
-                    for part, block in self.blocks()
-                ]
-            )
-        return (int(columns[0]), rows[columns == columns[0]]) if len(rows) else None
 
     @cached_property
     def _by_column(self) -> Any:

@@ -23,6 +23,8 @@ from margrave_server.learn.arrays import Floats, Indices, require_array
 _COMMONEST = 100
 MOST_LEVELS = 20_000
 _TAIL_LEVEL = 0.001
+# So many values, with so few rows each, may name customers or patients and not kinds of them.
+_LEAST_KEYS, _MOST_ROWS_PER_KEY = 30, 50
 # Only the commonest few have rows enough to show an interaction.
 _SPLIT_CATEGORIES = 2
 # These may be levels, such as North America or no alarm, in a column that is declared categorical.
@@ -46,7 +48,6 @@ class Categories(ColumnEncoder):
     null: int = _MISSING
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         require_array("the rare categories", self.rare, np.int64, None)
         if not _MISSING <= self.null < len(self.keys):
             raise ValueError("the categories contradict each other")
@@ -59,10 +60,8 @@ class Categories(ColumnEncoder):
         yield self.column, Feature(column_name(names, self.column), "category", self.keys)
 
     def fit(self, training: Training) -> Self:
-        cells = training.cells
-        keys, codes = factorise(cells.column(self.column), cells.rules, declared=self.declared)
-        totals = np.bincount(codes + 1, training.counts, len(keys) + 1).astype(np.float64)
-        has_missing, totals = totals[0] > 0, totals[1:]
+        keys, codes, totals = self._count(training)
+        has_missing = codes.min() < 0
         ranked = commonest(keys, totals, training.counts.sum())
         if len(ranked) > _COMMONEST:
             in_tail = np.zeros(len(keys) + 1, np.bool_)
@@ -71,11 +70,19 @@ class Categories(ColumnEncoder):
                 ranked = ranked[:_COMMONEST]
                 message = f"all but the {_COMMONEST} commonest categories count as one"
                 training.findings.add("rare_categories", message, self.column)
+        is_key = _LEAST_KEYS <= len(ranked) >= totals.sum() / _MOST_ROWS_PER_KEY
+        if is_key and training.is_related(codes, _TAIL_LEVEL):
+            message = (
+                "many values with a few rows each tell the classes apart, so held-out figures hold "
+                "only for values that the fit has seen; if later rows bring new ones, such as new "
+                "customers, hold these out together"
+            )
+            training.findings.add("key_column", message, self.column, "groups")
         own = tuple(sorted(keys[at] for at in ranked))
         totals[ranked] = 0
         rare = sorted(_checksum(keys[at]) for at in np.flatnonzero(totals).tolist())
         nulls = [at for at, key in enumerate(own) if key in _LEVELS_IF_DECLARED]
-        has_null = len(nulls) == 1 and not has_missing and not cells.rules.refuses_missing
+        has_null = len(nulls) == 1 and not has_missing and not training.cells.rules.refuses_missing
         if has_missing:
             training.findings.add("no_category", "missing values count as no category", self.column)
         training.occupied += 1
@@ -84,15 +91,18 @@ class Categories(ColumnEncoder):
             keys=own,
             rare=np.array(rare, np.int64),
             null=nulls[0] if has_null else _MISSING,
-            step=training.step,
         )
 
     def splits(self, training: Training) -> Iterator[NDArray[np.bool_]]:
-        cells = training.cells
-        keys, codes = factorise(cells.column(self.column), cells.rules, declared=self.declared)
-        totals = np.bincount(codes + 1, training.counts, len(keys) + 1)[1:].astype(np.float64)
+        keys, codes, totals = self._count(training)
         for at in commonest(keys, totals, training.counts.sum())[:_SPLIT_CATEGORIES]:
             yield codes == at
+
+    def _count(self, training: Training) -> tuple[list[str], Indices, Floats]:
+        cells = training.cells
+        keys, codes = factorise(cells.column(self.column), cells.rules, declared=self.declared)
+        totals = np.bincount(codes + 1, training.counts, len(keys) + 1)[1:]
+        return keys, codes, totals.astype(np.float64)
 
     def transform(self, cells: Cells, out: Output) -> None:
         column, own, rules = as_text(cells.column(self.column)), self._places, cells.rules
@@ -107,7 +117,7 @@ class Categories(ColumnEncoder):
             out.rare += int(np.count_nonzero(places == _RARE))
             if len(self.rare):
                 places[places < _MISSING] = len(self.keys)
-        out.put_one_hot(places, self.step)
+        out.put_one_hot(places)
 
     def _other(self, key: str, rules: Rules) -> int:
         if rules.is_missing(key):

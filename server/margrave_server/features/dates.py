@@ -1,7 +1,8 @@
 """A column of dates: its own value, and its place in the day, the week and the year."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -12,20 +13,13 @@ from margrave.spelling import fold
 from margrave.wording import listed
 from margrave_server.features.blocks import NumberBlocks
 from margrave_server.features.date_formats import ORDERS, Order, parse_dates
-from margrave_server.features.encoder import Cells, ColumnEncoder, Training, are_significant
+from margrave_server.features.encoder import Cells, Encoder, Training, are_significant
 from margrave_server.features.faults import column_name, marked_cells, place
-from margrave_server.features.numbers import note_missing, refusal
+from margrave_server.features.number_formats import NumberFormat
+from margrave_server.features.numbers import Numbers
 from margrave_server.features.output import Output
 from margrave_server.features.reshape import with_nan
 from margrave_server.features.rules import Rules
-from margrave_server.features.scaling import (
-    HIGH,
-    LOW,
-    OFFSET,
-    SPREAD,
-    Scaling,
-    fit_scaling,
-)
 from margrave_server.features.table import NumberColumn
 from margrave_server.learn.arrays import Floats, Indices
 
@@ -54,82 +48,79 @@ _LATEST = 2.6e11
 
 
 @dataclass(frozen=True, eq=False)
-class Dates(ColumnEncoder):
+class Dates(Encoder):
     """Writes the value, the missing-value indicator and the calendar parts, where it has them.
 
     Attributes:
+        seconds: Prepares the value and the indicator. Its format has the column's placeholders.
         order: How 01/02/03 is read. Empty if training had no such dates.
-        placeholders: Folded texts that stand for a missing value in this column alone.
     """
 
+    seconds: Numbers
     order: Order = ""
-    placeholders: tuple[str, ...] = ()
-    scaling: Scaling = field(default_factory=lambda: Scaling.unchanged(1))
     has_value: bool = True
-    has_indicator: bool = False
     parts: tuple[Part, ...] = ()
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.scaling.width != 1:
+        if self.seconds.scaling.width != 1:
             raise ValueError("the scaling does not match the column")
+
+    @classmethod
+    def of(cls, column: int, order: Order = "", placeholders: tuple[str, ...] = ()) -> "Dates":
+        form = NumberFormat(placeholders=placeholders, is_time=True)
+        return cls(Numbers.of(np.array([column]), form), order)
+
+    def spans(self) -> list[tuple[int, int]]:
+        return self.seconds.spans()
+
+    @cached_property
+    def column(self) -> int:
+        return int(self.columns[0])
 
     @property
     def width(self) -> int:
-        return self.has_value + self.has_indicator + 2 * len(HARMONICS) * len(self.parts)
+        return self.seconds.width - (not self.has_value) + 2 * len(HARMONICS) * len(self.parts)
 
-    def units(self) -> tuple[Floats, Floats]:
-        count = int(self.has_value)
-        return self.scaling.figure(OFFSET)[:count], self.scaling.figure(SPREAD)[:count]
+    def units(self, step: float) -> tuple[Floats, Floats]:
+        return self.seconds.units(step) if self.has_value else (np.empty(0), np.empty(0))
 
     def describe(self, names: tuple[str, ...] | None) -> Iterator[tuple[int, Feature]]:
-        used = [*["value"] * self.has_value, *self.parts, *["absence"] * self.has_indicator]
+        absence = ["absence"] * len(self.seconds.indicated)
+        used = [*["value"] * self.has_value, *self.parts, *absence]
         reason = f"uses its {listed(used)}" if used else "unrelated to the labels"
         yield self.column, Feature(column_name(names, self.column), "date", reason=reason)
 
     def fit(self, training: Training) -> Self:
-        seconds = training.times[self.column] = self.read(training.cells)
-        scaling, moments = fit_scaling(NumberBlocks([seconds]), self.columns, training)
-        missing = scaling.is_missing(seconds, 0)
-        fitted = replace(self, scaling=scaling, step=training.step, has_value=True, parts=())
-        fitted = replace(fitted, has_indicator=note_missing(training, self.column, missing))
-        if training.scale:
-            seconds = np.where(missing, np.nan, seconds)
-            days = moments.high[0] / _DAY - moments.low[0] / _DAY
-            parts = tuple(
-                part
-                for part in PERIODS
-                if days >= _LEAST_DAYS[part] and _recurs(part, seconds, training)
-            )
-            needed = self.column in training.measured or bool(days > _LONG_DAYS)
-            fitted = replace(fitted, has_value=needed or _has_trend(seconds, training), parts=parts)
-        training.occupied += fitted.width - fitted.has_indicator
-        return fitted
+        times = training.times[self.column] = self.read(training.cells)
+        seconds, moments = self.seconds.fit_to(NumberBlocks([times]), training)
+        if not training.scale:
+            return replace(self, seconds=seconds, has_value=True, parts=())
+        times = np.where(seconds.scaling.is_missing(times, 0), np.nan, times)
+        days = moments.high[0] / _DAY - moments.low[0] / _DAY
+        parts = tuple(
+            part for part in PERIODS if days >= _LEAST_DAYS[part] and _recurs(part, times, training)
+        )
+        needed = self.column in training.measured or bool(days > _LONG_DAYS)
+        has_value = needed or _has_trend(times, training)
+        training.occupied += 2 * len(HARMONICS) * len(parts) - (not has_value)
+        return replace(self, seconds=seconds, has_value=has_value, parts=parts)
 
     def rescale(self, training: Training) -> Self:
-        numbers = NumberBlocks([self.read(training.cells)])
-        scaling = fit_scaling(numbers, self.columns, training)[0]
-        return replace(self, scaling=scaling, step=training.step)
+        seconds = self.seconds.fit_to(NumberBlocks([self.read(training.cells)]), training)[0]
+        return replace(self, seconds=replace(seconds, indicated=self.seconds.indicated))
+
+    def unclipped(self) -> Self:
+        return replace(self, seconds=self.seconds.unclipped())
 
     def transform(self, cells: Cells, out: Output) -> None:
-        numbers = NumberBlocks([self.read(cells)])
-        low, high = self.scaling.figure(LOW), self.scaling.figure(HIGH)
-        for rows, seconds in numbers.blocks():
-            scaled, missing, out_of_range, refused = self.scaling.write(seconds)
-            if refused or (missing and cells.rules.refuses_missing):
-                raise refusal(cells, self.columns, numbers, self.scaling)
-            out.missing += missing
-            out.out_of_range += out_of_range * self.has_value
-            absent = self.scaling.is_missing(seconds, 0)
-            # Later rows are expected here, and the newest training rows are the best guide to them.
-            block = [scaled.clip(low, high)] * self.has_value
-            block += [self.step * absent] * self.has_indicator
-            for part in self.parts:
-                block.append(
-                    WAVES[part][_calendar_part(part, np.where(absent, np.nan, seconds)[:, 0])]
-                )
-            if block:
-                out.put_block(rows, np.hstack(block))
+        numbers, out_of_range = NumberBlocks([self.read(cells)]), out.out_of_range
+        for rows, block in numbers.blocks():
+            own = self.seconds.prepare(block, numbers, cells, out)[:, 1 - self.has_value :]
+            times = np.where(self.seconds.scaling.is_missing(block, 0), np.nan, block)[:, 0]
+            waves = [WAVES[part][_calendar_part(part, times)] for part in self.parts]
+            out.put_block(rows, np.hstack([own, *waves]))
+        if not self.has_value:
+            out.out_of_range = out_of_range
 
     def read(self, cells: Cells) -> Floats:
         """Seconds since 1970, with NaN for a missing value."""
@@ -143,7 +134,7 @@ class Dates(ColumnEncoder):
             bad = np.isnan(values)
             for at in np.flatnonzero(bad).tolist():
                 text = fold(column.texts[at])
-                bad[at] = not (rules.is_missing(text) or text in self.placeholders)
+                bad[at] = not (rules.is_missing(text) or text in self.seconds.format.placeholders)
             if bad.any() and len((marked := marked_cells(column, bad))[0]):
                 raise self._not_dates(cells, *marked)
             seconds = np.append(values, np.nan)[column.codes]

@@ -40,12 +40,16 @@ def settle_marks(cells: Cells, columns: Mapping[int, Column], setting: str) -> d
     }
 
 
-def mark_to_read(cells: Cells, at: int, column: TextColumn, known: Mark, beside: list[int]) -> Mark:
-    """The column's own mark, else the table's, the model's, or that of the columns beside it."""
+def mark_to_read(cells: Cells, at: int, column: TextColumn, known: Mark) -> Mark:
+    """The column's own mark, else the table's, that of the columns like it, or the model's."""
     if not column.parsed(Numerals).ambiguous().any():
         return known
-    mark = shown_mark([column]) or given_mark(cells.table.decimal) or known
-    if not (mark := mark or shown_mark(map(cells.column, beside))):
+    if mark := shown_mark([column]) or given_mark(cells.table.decimal):
+        return mark
+    if known not in cells.shown_marks:
+        alike = (cells.column(other) for other, mark in cells.marks.items() if mark == known)
+        cells.shown_marks[known] = shown_mark(alike)
+    if not (mark := cells.shown_marks[known] or known):
         _refuse_ambiguous(cells, at, column, cells.table.decimal)
     return mark
 

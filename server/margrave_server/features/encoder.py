@@ -5,8 +5,8 @@ service/model_file/preparation.py.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any, Self
@@ -19,6 +19,7 @@ from scipy.special import chdtrc
 from margrave.results.model import Feature
 from margrave_server.features.blocks import NumberBlocks
 from margrave_server.features.faults import Findings, missing_value
+from margrave_server.features.number_formats import Mark
 from margrave_server.features.output import Output
 from margrave_server.features.reshape import column_at
 from margrave_server.features.rules import Rules
@@ -38,11 +39,15 @@ class Cells:
 
     Attributes:
         positions: Each training column's position in this table, if they differ.
+        marks: The decimal mark that each numeric column had in training.
+        shown_marks: For each of those marks, the one that its columns show in this table.
     """
 
     table: Table
     rules: Rules
     positions: Indices | None = None
+    marks: Mapping[int, Mark] = field(default_factory=dict)
+    shown_marks: dict[Mark, Mark] = field(default_factory=dict)
 
     def position(self, column: int) -> int:
         return column if self.positions is None else int(self.positions[column])
@@ -151,19 +156,8 @@ def are_significant(tables: Floats, level: float) -> NDArray[np.bool_]:
     return np.asarray(p_value(tables) * len(tables) < level)
 
 
-@dataclass(frozen=True, eq=False)
 class Encoder(ABC):
-    """Inference makes it with the columns to read, and `fit` adds the rest.
-
-    Attributes:
-        step: The value of its one-hots and indicators.
-    """
-
-    step: float = field(default=1.0, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if not 0 < self.step <= STEP:
-            raise ValueError("the step is out of range")
+    """A frozen dataclass. Inference makes it with the columns to read, and `fit` adds the rest."""
 
     @abstractmethod
     def spans(self) -> list[tuple[int, int]]:
@@ -187,12 +181,13 @@ class Encoder(ABC):
     @abstractmethod
     def describe(self, names: tuple[str, ...] | None) -> Iterator[tuple[int, Feature]]: ...
 
-    def units(self) -> tuple[Floats, Floats]:
+    def units(self, step: float) -> tuple[Floats, Floats]:
         """The offsets and spreads of the first prepared columns: input = offset + spread × value.
 
-        Any further columns are derived, and have no entry in a vector in the input's units.
+        `step` is the value of a one-hot. Any further columns are derived, and have no entry in a
+        vector in the input's units.
         """
-        return np.zeros(self.width), np.full(self.width, 1 / self.step)
+        return np.zeros(self.width), np.full(self.width, 1 / step)
 
     def sources(self) -> Indices:
         """(width,) the input column of each prepared column."""
@@ -204,7 +199,11 @@ class Encoder(ABC):
 
     def rescale(self, training: Training) -> Self:
         """The same prepared columns, with the scaling of another table."""
-        return replace(self, step=training.step)
+        return self
+
+    def unclipped(self) -> Self:
+        """The same, but a value out of range stays where it is."""
+        return self
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,8 @@ _LEAST_NOVELTY = 0.2
 _MOST_SERIALS = 3
 # If more columns could be identifiers, as in a wide table of counts, only the first are judged.
 _MOST_JUDGED = 32
+# Each time is tested for being the rows' own. Many such columns are signals that lie near 2048.
+_MOST_TIMES = 4
 # A shorter table is more likely an example, which may be sorted or lie near 2000 by accident.
 _LEAST_LOG_ROWS, _LEAST_TIMED_ROWS = 100, 20
 
@@ -92,10 +95,10 @@ def read_order(training: Training, roles: ColumnRoles) -> Floats:
         if dates.order is None:
             code, reason, setting = _UNORDERED
             raise InvalidInput(reason, code=code, setting=setting, column=roles.order_by)
-        values = Dates(at, dates.order, dates.placeholders).read(cells)
+        values = Dates.of(at, dates.order, dates.placeholders).read(cells)
     else:
         try:
-            values = read_numbers(cells, at, NumberFormat(given_mark(roles.decimal)), [at])
+            values = read_numbers(cells, at, NumberFormat(given_mark(roles.decimal)))
         except InvalidInput as error:
             if error.code != "bad_number":
                 raise
@@ -138,7 +141,7 @@ class _Inference:
             elif isinstance(column, TextColumn):
                 self._type_text(at, column)
             elif column.is_time:
-                self.encoders[at] = Dates(at)
+                self.encoders[at] = Dates.of(at)
                 if np.isnan(with_nan(column)).all():
                     self._leave_out_empty(at)
         if self.typos:
@@ -149,12 +152,12 @@ class _Inference:
         if not declared and has_none_level(column, self.training):
             self._type_words(at, declared=True)
         elif numbers := as_numbers(column, self.training, declared=declared):
-            self.formats[at] = NumberFormat("", numbers.unit, numbers.placeholders)
-            self._note_placeholders(at, numbers.placeholders)
+            self.formats[at] = numbers.format
+            self._note_placeholders(at, numbers.format.placeholders)
             if numbers.typos.any():
                 self.typos[at] = marked_cells(column, numbers.typos)
         elif dates := as_dates(column, self.training, self.roles.date_order):
-            self.encoders[at] = Dates(at, dates.order or "", dates.placeholders)
+            self.encoders[at] = Dates.of(at, dates.order or "", dates.placeholders)
             self._note_placeholders(at, dates.placeholders)
             if dates.order is None:
                 self.left_out[at] = _UNORDERED
@@ -292,7 +295,7 @@ class _Inference:
             if columns and training.scale and training.counts.sum() >= least_rows:
                 self.formats |= dict.fromkeys(columns, replace(encoder.format, is_time=True))
         # A column that only rises may be whatever the table is sorted by, so it dates no row.
-        training.times |= times
+        training.times.update(islice(times.items(), _MOST_TIMES))
 
     def _find_serials(self, encoder: Numbers) -> list[int]:
         suspects = could_be_identifiers(encoder.in_training(self.training).sample)

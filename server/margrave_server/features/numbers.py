@@ -15,6 +15,7 @@ from margrave_server.features.blocks import NumberBlocks
 from margrave_server.features.decimal_marks import mark_to_read
 from margrave_server.features.encoder import Cells, Encoder, Training, are_significant, chi_squared
 from margrave_server.features.faults import column_name, marked_cells, missing_value, place
+from margrave_server.features.moments import Moments
 from margrave_server.features.number_formats import NumberFormat, Numerals
 from margrave_server.features.output import Output
 from margrave_server.features.reshape import with_nan
@@ -58,7 +59,6 @@ class Numbers(Encoder):
     indicated: Indices = field(default_factory=lambda: np.empty(0, np.int64))
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         require_array("the runs", self.runs, np.int64, None, 2)
         lengths = self.runs[:, 1] - self.runs[:, 0]
         if lengths.min() < 1 or lengths.sum() != self.scaling.width:
@@ -83,7 +83,7 @@ class Numbers(Encoder):
     def sources(self) -> Indices:
         return np.concatenate([self.columns, self.columns[self.indicated]])
 
-    def units(self) -> tuple[Floats, Floats]:
+    def units(self, step: float) -> tuple[Floats, Floats]:
         return self.scaling.figure(OFFSET), self.scaling.figure(SPREAD)
 
     def describe(self, names: tuple[str, ...] | None) -> Iterator[tuple[int, Feature]]:
@@ -93,7 +93,11 @@ class Numbers(Encoder):
                 yield at, Feature(column_name(names, at), "number", reason=reason)
 
     def fit(self, training: Training) -> Self:
-        numbers, columns = self.in_training(training), self.columns
+        return self.fit_to(self.in_training(training), training)[0]
+
+    def fit_to(self, numbers: NumberBlocks, training: Training) -> tuple[Self, Moments]:
+        """With the moments of the columns' inliers."""
+        columns = self.columns
         scaling, moments = fit_scaling(numbers, columns, training)
         if not training.scale and 0 < moments.deviation.max() < 1 / LARGEST:
             raise InvalidInput(
@@ -104,11 +108,10 @@ class Numbers(Encoder):
         for at in np.flatnonzero(moments.has_missing).tolist():
             missing = scaling.is_missing(numbers.column(at), at)
             is_tick = moments.deviation[at] == 0 and not missing.all()
-            if note_missing(training, int(columns[at]), missing, is_tick=is_tick):
+            if _note_missing(training, int(columns[at]), missing, is_tick=is_tick):
                 indicated.append(at)
-        return replace(
-            self, scaling=scaling, indicated=np.array(indicated, np.int64), step=training.step
-        )
+        places = np.array(indicated, np.int64)
+        return replace(self, scaling=scaling, indicated=places), moments
 
     def splits(self, training: Training) -> Iterator[NDArray[np.bool_]]:
         numbers = self.in_training(training)
@@ -121,14 +124,23 @@ class Numbers(Encoder):
     def rescale(self, training: Training) -> Self:
         return replace(self.fit(training), indicated=self.indicated)
 
+    def unclipped(self) -> Self:
+        return replace(self, scaling=self.scaling.unclipped())
+
     def transform(self, cells: Cells, out: Output) -> None:
         numbers = self.read(cells)
-        parts = self._dense(numbers, out) if numbers.sparse is None else self._sparse(numbers, out)
-        for missing, out_of_range, refused in parts:
-            if refused or (missing and cells.rules.refuses_missing):
-                raise refusal(cells, self.columns, numbers, self.scaling)
-            out.missing += missing
-            out.out_of_range += out_of_range
+        if numbers.sparse is not None:
+            self._transform_sparse(numbers, numbers.sparse, cells, out)
+            return
+        for rows, block in numbers.blocks():
+            out.put_block(rows, self.prepare(block, numbers, cells, out))
+
+    def prepare(self, block: Floats, numbers: NumberBlocks, cells: Cells, out: Output) -> Floats:
+        """The prepared columns of one block of `numbers`. `out` gets only the counts."""
+        scaled = self._scale(block, None, numbers, cells, out)
+        if not len(self.indicated):
+            return scaled
+        return np.hstack([scaled, self._indicators(block[:, self.indicated], out.step)])
 
     def in_training(self, training: Training) -> NumberBlocks:
         if self not in training.numbers:
@@ -139,7 +151,7 @@ class Numbers(Encoder):
         source: Any = cells.table.cells
         picked = None
         if isinstance(source, tuple):
-            source = [read_numbers(cells, at, self.format, self._list) for at in self._list]
+            source = [read_numbers(cells, at, self.format) for at in self._list]
         elif cells.positions is not None:
             picked = cells.positions[self.columns]
         elif source.shape[1] != self.scaling.width:
@@ -151,45 +163,64 @@ class Numbers(Encoder):
         columns: list[int] = self.columns.tolist()
         return columns
 
-    def _scale(self, cells: Floats, columns: Any = None) -> tuple[Floats, list[int]]:
-        scaled, *counts = self.scaling.write(cells, columns)
+    def _scale(
+        self, block: Floats, places: Any, numbers: NumberBlocks, cells: Cells, out: Output
+    ) -> Floats:
+        """`block` has every column, or else those at `places`."""
+        scaled, missing, out_of_range, refused = self.scaling.write(block, places)
+        if refused or (missing and cells.rules.refuses_missing):
+            bad = np.isinf(block) | ~(np.abs(scaled) <= LARGEST)
+            first = (bad if refused else np.isnan(block)).nonzero()[1][0]
+            raise self._refusal(int(first if places is None else places[first]), numbers, cells)
+        out.missing += missing
+        out.out_of_range += out_of_range
         if self.format.is_time:
-            # As with dates, the newest training rows are the best guide to later ones.
-            scaled = scaled.clip(*self._limits[:, slice(None) if columns is None else columns])
-        return scaled, counts
+            # Later rows are expected here, and the newest training rows are the best guide to them.
+            scaled = scaled.clip(*self._limits[:, slice(None) if places is None else places])
+        return scaled
+
+    def _refusal(self, at: int, numbers: NumberBlocks, cells: Cells) -> InvalidInput:
+        """The error for a column that has a bad cell, with all the rows that have such a cell."""
+        values, column = numbers.column(at), cells.position(int(self.columns[at]))
+        if len(rows := np.flatnonzero(np.isinf(values))):
+            message = "the value is infinite; put a finite number or a missing value in its place"
+            return NotFinite(message, code="not_finite", **place(cells.table, column, rows))
+        scaled = self.scaling.write(values[None], np.full(len(values), at))[0]
+        if len(rows := np.flatnonzero(~(np.abs(scaled) <= LARGEST))):
+            return InvalidInput(
+                "the value is too large to compute with; a prepared value can be up to "
+                f"{LARGEST:g}",
+                code="too_large",
+                setting="scale=True",
+                **place(cells.table, column, rows),
+            )
+        return missing_value(cells.table, column, np.flatnonzero(np.isnan(values)))
 
     @cached_property
     def _limits(self) -> Floats:
         return np.array([self.scaling.figure(LOW), self.scaling.figure(HIGH)])
 
-    def _indicators(self, cells: Floats) -> Floats:
-        return np.where(self.scaling.is_missing(cells, self.indicated), self.step, 0.0)
+    def _indicators(self, cells: Floats, step: float) -> Floats:
+        return np.where(self.scaling.is_missing(cells, self.indicated), step, 0.0)
 
-    def _dense(self, numbers: NumberBlocks, out: Output) -> Iterator[list[int]]:
-        for rows, block in numbers.blocks():
-            scaled, counts = self._scale(block)
-            if len(self.indicated):
-                scaled = np.hstack([scaled, self._indicators(block[:, self.indicated])])
-            out.put_block(rows, scaled)
-            yield counts
-
-    def _sparse(self, numbers: NumberBlocks, out: Output) -> Iterator[list[int]]:
-        assert numbers.sparse is not None
-        matrix = _with_entries(numbers.sparse, self.scaling.moving_zero)
+    def _transform_sparse(
+        self, numbers: NumberBlocks, matrix: csr_array, cells: Cells, out: Output
+    ) -> None:
+        matrix = _with_entries(matrix, self.scaling.moving_zero)
         step = _BLOCK_ENTRIES * numbers.rows // (matrix.nnz + 1) + 1
         for start in range(0, numbers.rows, step):
             rows = slice(start, min(start + step, numbers.rows))
             starts = matrix.indptr[start : rows.stop + 1]
             columns = matrix.indices[starts[0] : starts[-1]]
-            scaled, counts = self._scale(matrix.data[None, starts[0] : starts[-1]], columns)
+            entries = matrix.data[None, starts[0] : starts[-1]]
+            scaled = self._scale(entries, columns, numbers, cells, out)
             kept = np.flatnonzero(scaled != 0)
             lengths = np.diff(kept.searchsorted(starts - starts[0]))
             out.put_entries(rows, lengths, columns[kept], scaled.take(kept))
             if len(self.indicated):
-                marks = self._indicators(numbers.take(rows, self.indicated))
+                marks = self._indicators(numbers.take(rows, self.indicated), out.step)
                 places = self.scaling.width + marks.nonzero()[1]
                 out.put_entries(rows, (marks > 0).sum(axis=1), places, marks[marks > 0])
-            yield counts
 
 
 def runs_of(columns: Indices) -> Indices:
@@ -198,8 +229,8 @@ def runs_of(columns: Indices) -> Indices:
     return np.add.outer(columns, np.arange(2))[ends].reshape(-1, 2)
 
 
-def note_missing(
-    training: Training, column: int, missing: NDArray[np.bool_], *, is_tick: bool = False
+def _note_missing(
+    training: Training, column: int, missing: NDArray[np.bool_], *, is_tick: bool
 ) -> bool:
     """Warn of a column's missing values, and say whether they should have an indicator.
 
@@ -222,15 +253,14 @@ def note_missing(
     return is_related
 
 
-def read_numbers(cells: Cells, at: int, form: NumberFormat, beside: list[int]) -> NDArray[Any]:
-    """A column's values. Those `beside` it may show a decimal mark that the model does not know."""
+def read_numbers(cells: Cells, at: int, form: NumberFormat) -> NDArray[Any]:
     column, table = cells.column(at), cells.table
     if isinstance(column, NumberColumn):
         values = with_nan(column)
         if column.is_time and len(rows := np.flatnonzero(~np.isnan(values))):
             raise _not_numbers("a time", place(table, cells.position(at), rows))
         return values
-    mark = mark_to_read(cells, at, column, form.decimal, beside)
+    mark = mark_to_read(cells, at, column, form.decimal)
     values, bad = column.parsed(Numerals).values(form, mark, cells.rules)
     if bad.any() and len((marked := marked_cells(column, bad))[0]):
         raise _not_numbers(marked[1], place(table, cells.position(at), marked[0]))
@@ -242,8 +272,9 @@ def read_weights(data: LabelledTable, decimal: str) -> Floats:
     assert isinstance(data.weights, TextColumn)
     others = data.table.cells if isinstance(data.table.cells, tuple) else ()
     table = Table((data.weights, *others), decimal=decimal)
+    cells = Cells(table, Rules(), None, dict.fromkeys(range(table.shape[1]), ""))
     try:
-        return read_numbers(Cells(table, Rules()), 0, NumberFormat(), list(range(table.shape[1])))
+        return read_numbers(cells, 0, NumberFormat())
     except InvalidInput as error:
         if error.code == "bad_number":
             message = "the sample weight is not a number"
@@ -259,34 +290,6 @@ def _not_numbers(what: str, where: dict[str, Any]) -> InvalidInput:
         code="bad_number",
         setting="categorical",
         **where,
-    )
-
-
-def refusal(
-    cells: Cells, columns: Indices, numbers: NumberBlocks, scaling: Scaling
-) -> InvalidInput:
-    """Find what a pass that only counts has met."""
-    offsets, spreads = scaling.figure(OFFSET), scaling.figure(SPREAD)
-
-    def too_large(values: Floats, at: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return (np.abs(values - offsets[at]) > LARGEST * spreads[at]) & (spreads[at] > 0)
-
-    def located(test: Any) -> tuple[Table, int, Indices] | None:
-        found = numbers.find(test)
-        return found and (cells.table, cells.position(int(columns[found[0]])), found[1])
-
-    if found := located(lambda values, _: np.isinf(values)):
-        message = "the value is infinite; put a finite number or a missing value in its place"
-        return NotFinite(message, code="not_finite", **place(*found))
-    if cells.rules.refuses_missing and (found := located(lambda values, _: np.isnan(values))):
-        return missing_value(*found)
-    found = located(too_large)
-    return InvalidInput(
-        f"the value is too large to compute with; a prepared value can be up to {LARGEST:g}",
-        code="too_large",
-        setting="scale=True",
-        **(place(*found) if found else {}),
     )
 
 

@@ -27,10 +27,14 @@ class Prepared:
 
 
 class Output(ABC):
-    """Each encoder writes from the column `start` on, from left to right, and adds its counts."""
+    """Each encoder writes from the column `start` on, from left to right, and adds its counts.
 
-    def __init__(self, rows: int, width: int) -> None:
-        self.shape = rows, width
+    Attributes:
+        step: The value of a one-hot and of an indicator.
+    """
+
+    def __init__(self, rows: int, width: int, step: float) -> None:
+        self.shape, self.step = (rows, width), step
         self.start = self.missing = self.unseen = self.out_of_range = self.rare = 0
 
     @abstractmethod
@@ -45,20 +49,19 @@ class Output(ABC):
     @abstractmethod
     def _rows(self) -> Rows: ...
 
-    def put_one_hot(self, columns: Indices, value: float) -> None:
+    def put_one_hot(self, columns: Indices) -> None:
         """One column for each row, or a negative number for none."""
         marked = columns >= 0
-        columns = columns[marked]
-        lengths = marked.astype(np.int64)
-        self.put_entries(slice(0, len(marked)), lengths, columns, np.full(len(columns), value))
+        lengths, values = marked.astype(np.int64), np.full(np.count_nonzero(marked), self.step)
+        self.put_entries(slice(0, len(marked)), lengths, columns[marked], values)
 
     def finish(self) -> Prepared:
         return Prepared(self._rows(), self.missing, self.unseen, self.out_of_range, self.rare)
 
 
 class DenseOutput(Output):
-    def __init__(self, rows: int, width: int) -> None:
-        super().__init__(rows, width)
+    def __init__(self, rows: int, width: int, step: float) -> None:
+        super().__init__(rows, width, step)
         self._cells = np.zeros(self.shape)
 
     def put_block(self, rows: slice, block: Floats) -> None:
@@ -69,20 +72,20 @@ class DenseOutput(Output):
     ) -> None:
         self._cells[np.arange(rows.start, rows.stop).repeat(lengths), self.start + columns] = values
 
-    def put_one_hot(self, columns: Indices, value: float) -> None:
+    def put_one_hot(self, columns: Indices) -> None:
         # For one row, this takes a tenth of the time of the general way.
         if len(columns) != 1:
-            super().put_one_hot(columns, value)
+            super().put_one_hot(columns)
         elif columns[0] >= 0:
-            self._cells[0, self.start + columns[0]] = value
+            self._cells[0, self.start + columns[0]] = self.step
 
     def _rows(self) -> Rows:
         return self._cells
 
 
 class SparseOutput(Output):
-    def __init__(self, rows: int, width: int) -> None:
-        super().__init__(rows, width)
+    def __init__(self, rows: int, width: int, step: float) -> None:
+        super().__init__(rows, width, step)
         self._lengths = np.zeros(rows, np.int64)
         self._pieces: list[tuple[slice, NDArray[np.int32], NDArray[np.int32], Floats]] = []
 

@@ -10,12 +10,11 @@ from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput, Notice, WrongColumns
 from margrave.results.model import Feature
-from margrave_server.features.dates import Dates
-from margrave_server.features.encoder import Cells, Encoder, Training
+from margrave_server.features.encoder import STEP, Cells, Encoder, Training
 from margrave_server.features.faults import Findings, column_list, column_name
 from margrave_server.features.inference import LeftOut, infer_encoders
 from margrave_server.features.names import find_columns
-from margrave_server.features.number_formats import NumberFormat
+from margrave_server.features.number_formats import Mark, NumberFormat
 from margrave_server.features.numbers import Numbers
 from margrave_server.features.output import DenseOutput, Prepared, SparseOutput
 from margrave_server.features.rules import Rules
@@ -37,6 +36,7 @@ class Preparation:
 
     Attributes:
         columns: The number of input columns. Each has one encoder, or is left out.
+        step: The value of a one-hot and of an indicator.
     """
 
     columns: int
@@ -46,9 +46,12 @@ class Preparation:
     left_out: tuple[LeftOut, ...] = ()
     sparse: bool = False
     precomputed: bool = False
+    step: float = 1.0
     warnings: tuple[Notice, ...] = ()
 
     def __post_init__(self) -> None:
+        if not 0 < self.step <= STEP:
+            raise ValueError("the step is out of range")
         if self.names is not None and len(self.names) != self.columns:
             raise ValueError("the names do not match the columns")
         spans = [span for encoder in self.encoders for span in encoder.spans()]
@@ -92,13 +95,22 @@ class Preparation:
     def cells(self, table: Table) -> Cells:
         """The table, with its columns matched to the model's."""
         rules = self.rules.also_missing(table.missing_values)
+        marks = self._marks if isinstance(table.cells, tuple) else {}
+        return Cells(table, rules, self._positions(table), marks)
+
+    @cached_property
+    def _marks(self) -> dict[int, Mark]:
+        numbers = [encoder for encoder in self.encoders if isinstance(encoder, Numbers)]
+        return {at: one.format.decimal for one in numbers for at in one.columns.tolist()}
+
+    def _positions(self, table: Table) -> Indices | None:
         if self.names and table.names and table.names != self.names:
-            return Cells(table, rules, self._match(table.names))
+            return self._match(table.names)
         width = table.shape[1]
         if width == self.columns:
-            return Cells(table, rules)
+            return None
         if width == len(used := self.used):
-            return Cells(table, rules, used.searchsorted(np.arange(self.columns)))
+            return used.searchsorted(np.arange(self.columns))
         shorter = f", or {len(used):,} without those it left out" if self.left_out else ""
         raise WrongColumns(
             f"the table has {width:,} columns, but the model takes {self.columns:,}{shorter}",
@@ -120,7 +132,7 @@ class Preparation:
         if (prepared := self._of_plain_matrix(table)) is not None:
             return prepared
         cells = self.cells(table)
-        out = (SparseOutput if self.sparse else DenseOutput)(table.shape[0], self.width)
+        out = (SparseOutput if self.sparse else DenseOutput)(table.shape[0], self.width, self.step)
         try:
             for encoder in self.encoders:
                 encoder.transform(cells, out)
@@ -165,13 +177,7 @@ class Preparation:
     @cached_property
     def unclipped(self) -> "Preparation":
         """The same, but a value out of range stays where it is, as a novelty score needs."""
-        encoders = (
-            replace(one, scaling=one.scaling.unclipped())
-            if isinstance(one, Numbers | Dates)
-            else one
-            for one in self.encoders
-        )
-        return replace(self, encoders=tuple(encoders))
+        return replace(self, encoders=tuple(encoder.unclipped() for encoder in self.encoders))
 
     def refit(
         self, table: Table, labels: Indices, weights: Floats, *, scale: bool
@@ -189,7 +195,7 @@ class Preparation:
             return self
         training = Training(self.cells(table), labels, weights, scale, Findings(table))
         encoders = tuple(encoder.rescale(training) for encoder in self.encoders)
-        return replace(self, encoders=encoders, warnings=())
+        return replace(self, encoders=encoders, step=training.step, warnings=())
 
     @property
     def coefficient_names(self) -> tuple[str, ...]:
@@ -215,7 +221,7 @@ class Preparation:
                     code="no_hyperplane",
                     setting='kernel="linear"',
                 )
-        return Units(self.encoders, self.columns, self.names)
+        return Units(self.encoders, self.columns, self.names, self.step)
 
 
 def fit_preparation(training: Training, roles: ColumnRoles) -> Preparation:
@@ -240,7 +246,7 @@ def _fitted(typed: Preparation, training: Training) -> Preparation:
     if not (width := sum(encoder.width for encoder in encoders)):
         raise InvalidInput("no word or category is in more than one row", code="no_columns")
     sparse = suits_sparse(training.occupied / width, width)
-    return replace(typed, encoders=encoders, sparse=sparse, warnings=())
+    return replace(typed, encoders=encoders, sparse=sparse, step=training.step, warnings=())
 
 
 def affine_preparation(

@@ -8,13 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from margrave.spelling import DECIMAL_COMMA, GAP_TEXTS, fold
+from margrave.spelling import GAP_TEXTS, fold
 from margrave_server.features.reshape import as_typed
 
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 _WHOLE = re.compile(r"([-+]?\d{1,400})(\.0*)?")
-_COMMA_NUMBER = re.compile(rf"[-+]?\d+{DECIMAL_COMMA}")
+# With three digits after it, a comma could mark thousands.
+_COMMA_NUMBER = re.compile(r"[-+]?\d+,(\d\d?|\d{4,})")
 
 
 @dataclass(frozen=True)

@@ -53,13 +53,12 @@ _FREE_WORDS, _MOST_REPEATS = 1 << 24, 8
 
 @dataclass(frozen=True, eq=False)
 class Text(ColumnEncoder):
-    """Each of `words` that a cell has gets its weight, and the cell is scaled to length `step`."""
+    """Each of `words` that a cell has gets its weight, and the cell is as long as a one-hot."""
 
     words: tuple[str, ...] = ()
     weights: Floats = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         require_array("the words' weights", self.weights, np.float64, len(self.words))
         if not (self.weights >= 1).all():
             raise ValueError("the words' weights are out of range")
@@ -90,7 +89,6 @@ class Text(ColumnEncoder):
             self,
             words=tuple(bags.words[at] for at in kept),
             weights=idf * np.sqrt(np.maximum(words.evidence[kept], 1)),
-            step=training.step,
         )
 
     def transform(self, cells: Cells, out: Output) -> None:
@@ -116,7 +114,7 @@ class Text(ColumnEncoder):
             owners = np.arange(len(codes)).repeat(lengths)
             owners, words = _distinct_pairs(owners[words >= 0], words[words >= 0])
             values = self.weights[words]
-            values *= self.step / np.sqrt(np.bincount(owners, values**2))[owners]
+            values *= out.step / np.sqrt(np.bincount(owners, values**2))[owners]
             out.put_entries(rows, np.bincount(owners, minlength=len(codes)), words, values)
 
     @cached_property

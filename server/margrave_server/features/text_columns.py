@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,14 @@ from margrave.spelling import fold
 from margrave_server.features.blocks import evenly_spaced
 from margrave_server.features.date_formats import ORDERS, Order, parse_dates, settle_order
 from margrave_server.features.encoder import Training, chi_squared
-from margrave_server.features.number_formats import DURATION, MONEY, PERCENT, Mask, Numerals
+from margrave_server.features.number_formats import (
+    DURATION,
+    MONEY,
+    PERCENT,
+    Mask,
+    NumberFormat,
+    Numerals,
+)
 from margrave_server.features.table import TextColumn
 from margrave_server.learn.arrays import Floats
 
@@ -29,17 +36,14 @@ _MISTYPED = re.compile(r"[-+]?(?=.*\d)[\d.,_ ol]+|#+")
 _WORDED = re.compile(r"[^\W\d_]|[+<>≤≥]")
 
 
-@dataclass(frozen=True, eq=False)
-class WrittenNumbers:
+class WrittenNumbers(NamedTuple):
     """`typos` marks the texts that can be read neither as numbers nor as missing."""
 
-    unit: str
-    placeholders: tuple[str, ...]
+    format: NumberFormat
     typos: Mask
 
 
-@dataclass(frozen=True)
-class WrittenDates:
+class WrittenDates(NamedTuple):
     """`order` is None if the cells do not settle it, and empty if it makes no difference."""
 
     order: Order | None
@@ -77,7 +81,7 @@ def as_numbers(column: TextColumn, training: Training, *, declared: bool) -> Wri
     if declared or worded.sum() > _LEAST_PLACEHOLDER_CELLS:
         worded[:] = False
     placeholders = tuple(sorted({fold(column.texts[at]) for at in np.flatnonzero(worded)}))
-    numbers = WrittenNumbers(unit, placeholders, unread & ~worded)
+    numbers = WrittenNumbers(NumberFormat("", unit, placeholders), unread & ~worded)
     if declared:
         return numbers
 

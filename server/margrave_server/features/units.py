@@ -24,12 +24,12 @@ class Units:
     """
 
     def __init__(
-        self, encoders: Sequence[Encoder], columns: int, names: tuple[str, ...] | None
+        self, encoders: Sequence[Encoder], columns: int, names: tuple[str, ...] | None, step: float
     ) -> None:
         self._names = names
         offsets, spreads, sources, direct, self._width = [], [], [], [], 0
         for encoder in encoders:
-            own_offsets, own_spreads = encoder.units()
+            own_offsets, own_spreads = encoder.units(step)
             offsets.append(own_offsets)
             spreads.append(own_spreads)
             sources.append(encoder.sources()[: len(own_offsets)])

@@ -158,3 +158,11 @@ def test_words_are_found_in_any_script_and_long_numbers_by_their_length():
 )
 def test_free_text_is_told_from_wordy_categories_and_from_codes(cells, kind):
     assert kinds(fitted({"x": cells, "n": np.linspace(0, 1, 30).tolist() * 2}))["x"] == kind
+
+
+@pytest.mark.parametrize(("values", "related", "warned"), [(60, 1, 1), (60, 0, 0), (6, 1, 0)])
+def test_keys_that_tell_the_classes_apart_are_pointed_out(values, related, warned):
+    keys = np.arange(600) % values
+    cells = {"customer": [f"c{key}" for key in keys], "x": np.sin(np.arange(600)).tolist()}
+    preparation = fitted(cells, y=keys % 2 if related else np.arange(600) < 300)
+    assert [notice.setting for notice in preparation.warnings] == ["groups"] * warned

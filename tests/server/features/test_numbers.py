@@ -154,7 +154,8 @@ def test_a_word_among_whole_numbers_is_a_typo_only_if_their_order_matters():
     with pytest.raises(InvalidInput, match="'abc'"):
         fitted(cells, y=ages > 20)
     preparation = fitted(cells, y=ages % 2)
-    assert (kinds(preparation), codes(preparation)) == ({"x": "category"}, ["not_numbers"])
+    assert kinds(preparation) == {"x": "category"}
+    assert codes(preparation) == ["not_numbers", "key_column"]
 
 
 def test_a_repeated_word_among_measurements_is_missing():
@@ -209,3 +210,10 @@ def test_the_callers_missing_values_hold_for_every_type_and_container():
     assert preparation.apply(table(later)).filled_gaps == 6
     matrix = np.array([[-99.9], [1], [3]], np.float32)
     assert prepared(matrix, missing_values=("-99.9",), scale=False).tolist() == [[2], [1], [3]]
+
+
+def test_a_later_table_in_another_notation_is_known_by_the_columns_that_had_the_same_mark():
+    cells = {"x": ["1,234.5", "2"], "z": ["1.5", "2.5"], "own": ["1,5", "2,5"]}
+    preparation = fitted(cells, scale=False)
+    for z, x in ("45,4", 3525), ("45", 3.525):
+        assert rows(preparation, {"x": ["3.525"], "z": [z], "own": ["1,5"]})[0, 0] == x

@@ -57,3 +57,9 @@ def test_missing_and_infinite_cells_are_known_before_the_logarithm():
 def test_a_logarithm_has_no_coefficient_in_the_inputs_units():
     with pytest.raises(InvalidInput, match=r"column 0 as a logarithm.*linear"):
         _ = fitted(np.exp(3 * Z), curved=True).units
+
+
+def test_other_numbers_still_show_a_later_tables_decimal_mark():
+    preparation = fitted({"pay": np.exp(3 * Z[:, 0]), "size": Z[:, 0]}, curved=True)
+    written = rows(preparation, {"pay": ["2.500"], "size": ["0,5"]})
+    assert_array_equal(written, rows(preparation, {"pay": [2500], "size": [0.5]}))

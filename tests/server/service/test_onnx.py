@@ -188,6 +188,14 @@ def test_later_years_and_text_that_is_noise_are_exported(client, export):
     assert_agree(model, export(model), table | {"year": table["year"] + 6})
 
 
+def test_a_logarithm_is_exported(client, export):
+    pay = np.random.default_rng(0).lognormal(5, 3, 200)
+    model = client.fit("onnx", {"pay": pay}, pay > 100, mg.MaxMargin(), missing_values=[-1])
+    assert model.info.features[0].reason == "uses its logarithm"
+    with pytest.warns(mg.MargraveWarning):
+        assert_agree(model, export(model), {"pay": np.append(pay, [0, -1, -7, np.nan, 1e30])})
+
+
 def test_free_text_is_refused_by_name(client, tmp_path):
     table = {"size": X[:, 0], "review": ["good and cheap", "bad and dear", "good enough"] * 20}
     model = client.fit("onnx", table, LABELS[2], mg.MaxMargin(), text=["review"])

@@ -20,12 +20,12 @@ INFO = Record(
 
 
 def from_format_1(info: Tree, kind: str) -> Tree:
-    solver, held_out = info["solver"], info["cross_validation"]
+    held_out = info["cross_validation"]
     return {
         "spec": specs.from_format_1(info["spec"], kind),
         "classes": info["classes"],
         "rows": info["rows"],
-        "solver": solver and max_margin.solver_report_from_format_1(solver),
+        "solver": info["solver"],
         "trials": [evaluation.trial_from_format_1(trial) for trial in info["trials"]],
         "cross_validation": held_out and evaluation.from_format_1(held_out),
         "warnings": notices.from_format_1(info["warnings"]),

@@ -75,7 +75,3 @@ def from_format_1(classifier: Tree) -> Tree:
 
 def surface_from_format_1(surface: Tree) -> Tree:
     return {"type": "planes" if "normals" in surface else "kernel_expansion", **surface}
-
-
-def solver_report_from_format_1(report: Tree) -> Tree:
-    return report

@@ -24,37 +24,29 @@ from margrave_server.service.model_file.container import Tree
 _TEXTS = tuple[str, ...]
 _SCALING = Record(Scaling, width=int, listed=np.ndarray, figures=np.ndarray, usual_spread=float)
 
+_FORMAT = Record(
+    NumberFormat,
+    decimal=Literal["point", "comma", ""],
+    unit=str,
+    placeholders=_TEXTS,
+    is_time=bool,
+    knee=float,
+)
+_NUMBERS = Record(Numbers, runs=np.ndarray, format=_FORMAT, scaling=_SCALING, indicated=np.ndarray)
+
 _ENCODER = OneOf(
-    numbers=Record(
-        Numbers,
-        runs=np.ndarray,
-        format=Record(
-            NumberFormat,
-            decimal=Literal["point", "comma", ""],
-            unit=str,
-            placeholders=_TEXTS,
-            is_time=bool,
-            knee=float,
-        ),
-        scaling=_SCALING,
-        indicated=np.ndarray,
-        step=float,
-    ),
+    numbers=_NUMBERS,
     dates=Record(
         Dates,
-        column=int,
+        seconds=_NUMBERS,
         order=Literal["ymd", "dmy", "mdy", ""],
-        placeholders=_TEXTS,
-        scaling=_SCALING,
         has_value=bool,
-        has_indicator=bool,
         parts=tuple[Literal["hour", "weekday", "month"], ...],
-        step=float,
     ),
     categories=Record(
-        Categories, column=int, declared=bool, keys=_TEXTS, rare=np.ndarray, null=int, step=float
+        Categories, column=int, declared=bool, keys=_TEXTS, rare=np.ndarray, null=int
     ),
-    text=Record(Text, column=int, words=_TEXTS, weights=np.ndarray, step=float),
+    text=Record(Text, column=int, words=_TEXTS, weights=np.ndarray),
 )
 
 PREPARATION = Record(
@@ -66,15 +58,16 @@ PREPARATION = Record(
     left_out=Many(Record(LeftOut, column=int, reason=str)),
     sparse=bool,
     precomputed=bool,
+    step=float,
     warnings=notices.NOTICES,
 )
 
 
 def from_format_1(preparation: Tree, info: Tree) -> Tree:
     """`info` is format 1's too, and has the command line's `--gap` among its notes."""
-    schema, step = preparation["schema"], preparation["indicator"]
+    schema = preparation["schema"]
     categories = [
-        {"type": "categories", **part, "declared": False, "null": -1, "step": step}
+        {"type": "categories", **part, "declared": False, "null": -1}
         for part in schema["categories"]
     ]
     return {
@@ -85,10 +78,11 @@ def from_format_1(preparation: Tree, info: Tree) -> Tree:
             "usual_missing": schema["rules"]["gaps"],
             "refuses_missing": preparation["missing"] == "error",
         },
-        "encoders": [*_numbers_and_dates(schema, preparation["scaling"], step), *categories],
+        "encoders": [*_numbers_and_dates(schema, preparation["scaling"]), *categories],
         "left_out": schema["left_out"],
         "sparse": preparation["sparse"],
         "precomputed": preparation["precomputed"],
+        "step": preparation["indicator"],
         "warnings": notices.from_format_1(preparation["warnings"]),
     }
 
@@ -101,46 +95,31 @@ def _noted_gaps(notes: Tree) -> list[str]:
     return []
 
 
-def _numbers_and_dates(schema: Tree, scaling: Tree, step: float) -> Iterator[Tree]:
+def _numbers_and_dates(schema: Tree, scaling: Tree) -> Iterator[Tree]:
     """Format 1 scaled them together, in the input's order, with no limits or indicators."""
     others = sorted(part["column"] for part in (*schema["categories"], *schema["left_out"]))
     plain = {"decimal": "", "unit": "", "placeholders": (), "is_time": False, "knee": 0.0}
     done = 0
 
-    def share_of_scaling(width: int) -> Tree:
-        own = (done <= scaling["listed"]) & (scaling["listed"] < done + width)
+    def next_numbers(runs: list[tuple[int, int]]) -> Tree:
+        nonlocal done
+        first, width = done, sum(stop - start for start, stop in runs)
+        done += width
+        own = (first <= scaling["listed"]) & (scaling["listed"] < done)
         limits = np.array([[-np.inf], [np.inf], [np.nan]]).repeat(own.sum(), axis=1)
         figures = np.vstack([scaling["figures"][:, own], limits])
+        share = {"width": width, "listed": scaling["listed"][own] - first, "figures": figures}
         return {
-            **scaling,
-            "width": width,
-            "listed": scaling["listed"][own] - done,
-            "figures": figures,
+            "runs": np.array(runs, np.int64),
+            "format": plain,
+            "scaling": scaling | share,
+            "indicated": np.empty(0, np.int64),
         }
 
     for before, date in pairwise([-1, *sorted(schema["dates"]), schema["columns"]]):
         stops = [before, *(at for at in others if before < at < date), date]
         if runs := [(start + 1, stop) for start, stop in pairwise(stops) if start + 1 < stop]:
-            width = sum(stop - start for start, stop in runs)
-            yield {
-                "type": "numbers",
-                "runs": np.array(runs, np.int64),
-                "format": plain,
-                "scaling": share_of_scaling(width),
-                "indicated": np.empty(0, np.int64),
-                "step": step,
-            }
-            done += width
+            yield {"type": "numbers", **next_numbers(runs)}
         if date < schema["columns"]:
-            yield {
-                "type": "dates",
-                "column": date,
-                "order": "",
-                "placeholders": (),
-                "scaling": share_of_scaling(1),
-                "has_value": True,
-                "has_indicator": False,
-                "parts": (),
-                "step": step,
-            }
-            done += 1
+            seconds = next_numbers([(date, date + 1)])
+            yield {"type": "dates", "seconds": seconds, "order": "", "has_value": True, "parts": ()}

@@ -6,7 +6,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from margrave_server.features.categories import Categories
 from margrave_server.features.dates import PERIODS, WAVES, Dates, Part
@@ -16,10 +16,9 @@ from margrave_server.features.numbers import Numbers
 from margrave_server.features.output import SparseOutput
 from margrave_server.features.preparation import Preparation
 from margrave_server.features.rules import TRUTHS, Rules, category_key, value_of
-from margrave_server.features.scaling import FILL, HIGH, LOW, OFFSET, PLACEHOLDER, SPREAD, Scaling
+from margrave_server.features.scaling import FILL, HIGH, LOW, OFFSET, PLACEHOLDER, SPREAD
 from margrave_server.features.table import Table, TextColumn
 from margrave_server.features.text import Text
-from margrave_server.learn.arrays import Floats
 from margrave_server.service.onnx_export.graph import Graph, Value, not_expressible
 from margrave_server.service.onnx_export.inputs import Inputs
 
@@ -71,30 +70,16 @@ def _encode(encoder: Encoder, inputs: Inputs) -> Iterable[Value]:
 
 
 @_encode.register
-def _numbers(encoder: Numbers, inputs: Inputs) -> Iterator[Value]:
-    g, cells = inputs.graph, inputs.numbers(encoder.columns)
-    declared = np.array([*inputs.rules.missing_numbers], np.float64)
-    scaled, missing = _scale(
-        inputs, cells, encoder.scaling, declared, inputs.number_type, encoder.format.knee
-    )
-    yield _clip(g, scaled, encoder.scaling) if encoder.format.is_time else scaled
-    if len(encoder.indicated):
-        yield g.Mul(g.cast(g.take(missing, encoder.indicated), np.float64), encoder.step)
-
-
-def _clip(g: Graph, scaled: Value, scaling: Scaling) -> Value:
-    return g.Min(g.Max(scaled, scaling.figure(LOW)), scaling.figure(HIGH))
+def _numbers(encoder: Numbers, inputs: Inputs) -> list[Value]:
+    declared = np.array([*inputs.rules.missing_numbers], inputs.number_type)
+    return _scale(encoder, inputs, inputs.numbers(encoder.columns), declared)[0]
 
 
 @_encode.register
 def _dates(encoder: Dates, inputs: Inputs) -> Iterator[Value]:
-    g, scaling, seconds = inputs.graph, encoder.scaling, inputs.numbers(encoder.columns)
-    declared = encoder.declared_missing(inputs.rules)
-    scaled, missing = _scale(inputs, seconds, scaling, declared, np.float64)
-    if encoder.has_value:
-        yield _clip(g, scaled, scaling)
-    if encoder.has_indicator:
-        yield g.Mul(g.cast(missing, np.float64), encoder.step)
+    g, seconds = inputs.graph, inputs.numbers(encoder.columns)
+    own, missing = _scale(encoder.seconds, inputs, seconds, encoder.declared_missing(inputs.rules))
+    yield from own[1 - encoder.has_value :]
     for part in encoder.parts:
         period = PERIODS[part]
         count = g.cast(g.Where(missing, 0.0, _count(g, part, seconds)), np.int64)
@@ -119,37 +104,40 @@ def _categories(encoder: Categories, inputs: Inputs) -> Iterator[Value]:
     *places, unseen = _places(encoder, inputs.rules, [*spellings.values(), "\0 unseen"])
     found = g.look_up(cells, dict(zip(spellings, places, strict=True)), unseen)
     one_hots = g.cast(g.Equal(g.Unsqueeze(found, [1]), np.arange(encoder.width)), np.float64)
-    one_hots = g.Mul(one_hots, encoder.step)
+    one_hots = g.Mul(one_hots, inputs.step)
     if inputs.rules.refuses_missing:
         one_hots = _refuse(g, one_hots, g.Equal(found, _MISSING), "a category is missing")
     yield one_hots
 
 
 def _scale(
-    inputs: Inputs,
-    cells: Value,
-    scaling: Scaling,
-    declared: Floats,
-    dtype: DTypeLike,
-    knee: float = 0.0,
-) -> tuple[Value, Value]:
-    """As `Scaling.write`: the prepared cells, and which were missing."""
-    g, spreads = inputs.graph, scaling.figure(SPREAD)
+    encoder: Numbers, inputs: Inputs, cells: Value, declared: NDArray[Any]
+) -> tuple[list[Value], Value]:
+    """The scaled cells and any indicators, and which cells were missing.
+
+    `declared` has the caller's missing values, in the type of the input.
+    """
+    g, figure = inputs.graph, encoder.scaling.figure
     missing = g.IsNaN(cells)
-    for marker in (scaling.figure(PLACEHOLDER), *declared):
+    for marker in (figure(PLACEHOLDER).astype(declared.dtype), *declared):
         if not np.isnan(marker).all():
-            missing = g.Or(missing, g.Equal(cells, np.asarray(marker, dtype).astype(np.float64)))
+            missing = g.Or(missing, g.Equal(cells, marker.astype(np.float64)))
     refused, cause = g.IsInf(cells), "a number is infinite"
     if inputs.rules.refuses_missing:
         refused, cause = g.Or(refused, missing), f"{cause} or missing"
-    if knee:
+    if knee := encoder.format.knee:
         cells = g.Mul(g.Sign(cells), g.Sub(g.Log(g.Add(g.Abs(cells), knee)), np.log(knee)))
-    scaled = g.Sub(g.Where(missing, scaling.figure(FILL), cells), scaling.figure(OFFSET))
-    scaled = g.Div(scaled, np.where(spreads > 0, spreads, np.inf))
-    if np.isfinite(fences := scaling.fences()).any():
-        scaled = g.Where(g.Less(scaled, fences[0]), scaling.figure(LOW), scaled)
-        scaled = g.Where(g.Greater(scaled, fences[1]), scaling.figure(HIGH), scaled)
-    return _refuse(g, scaled, refused, cause), missing
+    scaled = g.Sub(g.Where(missing, figure(FILL), cells), figure(OFFSET))
+    scaled = g.Div(scaled, np.where(figure(SPREAD) > 0, figure(SPREAD), np.inf))
+    if encoder.format.is_time:
+        scaled = g.Min(g.Max(scaled, figure(LOW)), figure(HIGH))
+    elif np.isfinite(fences := encoder.scaling.fences()).any():
+        scaled = g.Where(g.Less(scaled, fences[0]), figure(LOW), scaled)
+        scaled = g.Where(g.Greater(scaled, fences[1]), figure(HIGH), scaled)
+    blocks = [_refuse(g, scaled, refused, cause)]
+    if len(encoder.indicated):
+        blocks.append(g.Mul(g.cast(g.take(missing, encoder.indicated), np.float64), inputs.step))
+    return blocks, missing
 
 
 def _refuse(graph: Graph, value: Value, refused: Value, cause: str) -> Value:
@@ -208,7 +196,7 @@ def _variants(key: str) -> set[str]:
 def _places(encoder: Categories, rules: Rules, texts: list[str]) -> list[int]:
     """Each text's one-hot, or a negative number if it has none."""
     table = Table((TextColumn(np.arange(len(texts), dtype=np.int32), tuple(texts)),))
-    out = SparseOutput(len(texts), encoder.width)
+    out = SparseOutput(len(texts), encoder.width, 1.0)
     cells = Cells(table, replace(rules, refuses_missing=False))
     replace(encoder, column=0).transform(cells, out)
     places = np.array([_MISSING if rules.is_missing(category_key(t)) else _UNSEEN for t in texts])

@@ -22,7 +22,7 @@ class Inputs:
         dtypes: dict[int, DTypeLike],
     ) -> None:
         self.graph, self.number_type, self.rules = graph, number_type, preparation.rules
-        self.names = preparation.names
+        self.names, self.step = preparation.names, preparation.step
         self._matrix: Value | None = None
         self._columns: dict[int, Value] = {}
         if not preparation.named and not dtypes:
