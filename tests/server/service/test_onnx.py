@@ -94,6 +94,17 @@ def test_an_approximate_model_sends_each_row_to_its_cells(client, export):
     assert_agree(model, session, rows[:1])
 
 
+@pytest.mark.parametrize("kernel", ["laplacian", "exponential", "rbf"])
+@pytest.mark.parametrize("C", [0.1, 1000])
+def test_many_blocks_agree_with_small_and_large_coefficients(client, export, kernel, C):
+    random = np.random.default_rng(3)
+    rows = random.normal(size=(1401, 5)).astype(np.float32)
+    rows[:, 3:] = rows[:, 3:].round().clip(-1, 2)
+    spec = mg.MaxMargin(kernel, C=C, loss="squared_hinge")
+    model = client.fit("onnx", rows[:700], random.random(700) < 0.5, spec)
+    assert_agree(model, export(model), rows)
+
+
 def test_an_imported_svc_breaks_ties_as_it_did(client, export):
     svc = SVC(gamma=0.5).fit(X, np.arange(60) % 6)
     assert_agree(model := client.import_model("onnx", svc), session := export(model), LATER)

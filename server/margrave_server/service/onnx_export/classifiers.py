@@ -14,6 +14,9 @@ from margrave_server.service.onnx_export.graph import Graph, Value, not_expressi
 from margrave_server.service.onnx_export.kernels import products, squared_distances
 from margrave_server.service.onnx_export.surfaces import decide
 
+# How near an output is to the server's, in absolute terms or as a share of its size.
+_TOLERANCE = 1e-5
+
 
 class Scores(NamedTuple):
     """`labels` is (n,) positions in the classes. `values` is (n, k), or (n,) for one decision."""
@@ -32,7 +35,9 @@ def _max_margin(classifier: MaxMarginClassifier, graph: Graph, rows: Value) -> S
     g, classes = graph, classifier.class_count
     if classifier.column_scales is not None:
         rows = g.Mul(rows, classifier.column_scales)
-    values = decide(classifier.surface, g, rows)
+    # A probability moves by at most a quarter of its log-odds, and its tolerance is relative too.
+    slack = 5 / max(classifier.inverse_temperature, 1) if classifier.inverse_temperature else 1
+    values = decide(classifier.surface, g, rows, slack * _TOLERANCE)
     if classifier.inverse_temperature is None:
         if classifier.one_vs_rest and classes > 2:
             return _largest(g, values)
@@ -50,13 +55,17 @@ def _parzen(classifier: ParzenClassifier, graph: Graph, rows: Value) -> Scores:
     g, count = graph, len(classifier.labels)
     if classifier.column_scales is not None:
         rows = g.Mul(rows, classifier.column_scales)
-    distances = squared_distances(g, rows, classifier.centres)
-    # Measured from the nearest centre, so that a tiny width leaves one term finite.
-    distances = g.Sub(distances, g.ReduceMin(distances, [1]))
-    gamma = gammas_of(np.array(classifier.sigma))
-    shares = g.Softmax(g.Sub(np.log(classifier.masses), g.Mul(distances, gamma)))
-    members = csr_array((np.ones(count), (classifier.labels, np.arange(count))))
-    return _largest(g, products(g, shares, members))
+    gamma = float(gammas_of(np.array(classifier.sigma)))
+    members = csr_array((classifier.masses, (classifier.labels, np.arange(count))))
+
+    def sums(g: Graph, block: Value) -> Value:
+        powers = squared_distances(g, block, classifier.centres, -gamma)
+        # Measured from the nearest centre, so that a tiny width leaves one term finite.
+        powers = g.cast(g.Sub(powers, g.ReduceMax(powers, [1])), np.float32)
+        return products(g, g.cast(g.Exp(powers), np.float64), members)
+
+    shares = g.in_blocks(rows, count, sums)
+    return _largest(g, g.Div(shares, g.ReduceSum(shares, [1])))
 
 
 def _largest(graph: Graph, values: Value) -> Scores:

@@ -18,6 +18,8 @@ _OPSETS = {"": 20, "ai.onnx.ml": 4}
 _IR_VERSION = 9
 # Protocol buffers end at 2 GiB.
 _MOST_BYTES = 2**31 - 2**24
+# From 2**15 to 2**19 is equally fast on one thread, and larger blocks share out better.
+_BLOCK_CELLS = 2**18
 
 _Shape: TypeAlias = Sequence[int | str | None]
 
@@ -68,7 +70,7 @@ class Graph:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, _type(dtype), shape))
 
-    def cast(self, value: Value, dtype: DTypeLike) -> Value:
+    def cast(self, value: Any, dtype: DTypeLike) -> Value:
         return self.Cast(value, to=_type(dtype))
 
     def take(self, value: Value, places: Any, axis: int = 1) -> Value:
@@ -86,18 +88,26 @@ class Graph:
             default_tensor=numpy_helper.from_array(np.array([default])),
         )
 
-    def for_each_row(
-        self, rows: Value, dtype: DTypeLike, width: int, body: "Callable[[Graph, Value], Value]"
+    def in_blocks(
+        self,
+        rows: Value,
+        cells_per_row: int,
+        body: "Callable[[Graph, Value], Value]",
+        dtype: DTypeLike = np.float64,
     ) -> Value:
-        """(n, width) from a `body` that takes one row at a time, which bounds the memory."""
-        inner = Graph(self)
-        row = inner.input(self._new_name("row"), dtype, ["cells"])
-        inner.output(self._new_name("result"), body(inner, row), dtype, [width])
-        # ONNX Runtime cannot scan zero rows, so an empty batch borrows one.
-        height = self.Shape(rows, end=1)
-        rows = self.Pad(rows, self.Mul(self.Max(self.Sub(1, height), 0), [0, 0, 1, 0]))
-        results = self.Scan(rows, num_scan_inputs=1, body=inner._graph("each_row"))
-        return self.Slice(results, [0], height)
+        """`body` of a matrix, on so few rows at a time that its work stays in the cache."""
+        g, inner = self, Graph(self)
+        block = inner.input(self._new_name("block"), dtype, [None, None])
+        inner.output(self._new_name("result"), body(inner, block), dtype, [None, None])
+        # The blocks are equal, so the last is padded. ONNX Runtime cannot scan zero rows.
+        count, most = g.Shape(rows, end=1), _BLOCK_CELLS // max(cells_per_row, 1) + 1
+        last = g.Max(g.Sub(count, 1), 0)
+        blocks = g.Add(g.Div(last, most), 1)
+        height = g.Add(g.Div(last, blocks), 1)
+        padded = g.Pad(rows, g.Mul(g.Sub(g.Mul(blocks, height), count), [0, 0, 1, 0]))
+        stacked = g.Reshape(padded, g.Concat(blocks, height, [-1], axis=0))
+        results = g.Scan(stacked, num_scan_inputs=1, body=inner._graph("each_block"))
+        return g.Slice(g.Flatten(results, axis=2), [0], count)
 
     def update_if(self, condition: Value, old: Value, body: "Callable[[Graph], Value]") -> Value:
         """A float64 matrix from `body`, which runs only if the condition holds, or else `old`."""

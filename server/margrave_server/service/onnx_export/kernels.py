@@ -1,90 +1,123 @@
-"""Products, distances and kernel values between rows and a model's centres."""
+"""Products, distances and kernel values between rows and a model's centres.
+
+Each operator is a pass over the rows × centres matrix, so scales and norms go into the products.
+"""
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array, hstack
 
-from margrave_server.learn.arrays import Rows
+from margrave_server.learn.arrays import Floats, Rows
 from margrave_server.learn.kernels.kernel import Kernel
-from margrave_server.service.onnx_export.graph import Graph, Value, not_expressible
+from margrave_server.service.onnx_export.graph import Graph, Value
 
 # ONNX has no sparse product, and the loop that stands in for it is slow. So a sparse matrix is
 # written out in full if that takes at most 8 MiB, or if a twentieth of it is occupied.
 _SMALL_CELLS, _DENSE_SHARE = 2**20, 0.05
+# In an L1 distance, a product with this many values of a column costs as much as its differences.
+_FEW_VALUES = 4
+# Times any squared distance that float32 inputs can have, this stays finite.
+_LARGEST_SCALE = 1e200
 
 
-def kernel_values(graph: Graph, rows: Value, kernel: Kernel, centres: Rows) -> Value:
-    """(n, centres)."""
-    g, gamma = graph, float(kernel.gamma)
+def kernel_values(g: Graph, rows: Value, kernel: Kernel, centres: Rows, dtype: DTypeLike) -> Value:
+    """(n, centres) in float64. A radial kernel takes its exponential in `dtype`."""
+    gamma = float(kernel.gamma)
     match kernel.name:
         case "rbf":
-            return g.Exp(g.Mul(squared_distances(g, rows, centres), -gamma))
+            powers = g.cast(squared_distances(g, rows, centres, -gamma), dtype)
         case "exponential":
-            return g.Exp(g.Mul(g.Sqrt(squared_distances(g, rows, centres)), -gamma))
+            squares = g.cast(squared_distances(g, rows, centres, gamma * gamma), dtype)
+            powers = g.Neg(g.Sqrt(g.Abs(squares)))
         case "laplacian":
-            return g.Exp(g.Mul(_manhattan_distances(g, rows, centres), -gamma))
+            powers = _laplacian_powers(g, rows, centres, gamma, dtype)
         case "linear" | "precomputed":
             return products(g, rows, centres)
         case "poly" | "sigmoid":
-            inner = g.Add(g.Mul(products(g, rows, centres), gamma), float(kernel.coef0))
+            inner = g.Add(products(g, rows, gamma * centres), float(kernel.coef0))
             return g.Pow(inner, float(kernel.degree)) if kernel.name == "poly" else g.Tanh(inner)
-    raise not_expressible(f"the {kernel.name} kernel")
+    return g.cast(g.Exp(powers), np.float64)
 
 
-def products(graph: Graph, rows: Value, centres: Rows) -> Value:
+def products(g: Graph, rows: Value, centres: Rows) -> Value:
     """(n, centres) x·z."""
     centres = _dense_if_cheap(centres)
     if isinstance(centres, np.ndarray):
-        return graph.MatMul(rows, centres.T)
-    return _sum_over_entries(graph, rows, centres, lambda g, cells: g.Mul(cells, centres.data))
+        return g.MatMul(rows, centres.T)
+    return _sum_over_entries(g, rows, centres, lambda g, cells: g.Mul(cells, centres.data))
 
 
-def squared_distances(graph: Graph, rows: Value, centres: Rows) -> Value:
-    """(n, centres) ‖x − z‖², as ‖x‖² + ‖z‖² − 2 x·z."""
-    g = graph
+def squared_distances(g: Graph, rows: Value, centres: Rows, scale: float) -> Value:
+    """(n, centres) scale ‖x − z‖², as the product of (x, ‖x‖², 1) and (−2 z, 1, ‖z‖²)."""
+    centres = _dense_if_cheap(centres)
     if isinstance(centres, np.ndarray):
         # Far from the origin, the three terms would cancel.
         origin = centres.mean(axis=0)
         rows, centres = g.Sub(rows, origin), centres - origin
-    partial = g.Add(products(g, rows, -2 * centres), (centres * centres).sum(axis=1))
-    return g.Max(g.Add(partial, g.ReduceSumSquare(rows, [1])), 0.0)
+    scale = np.clip(scale, -_LARGEST_SCALE, _LARGEST_SCALE)
+    norms = (centres * centres).sum(axis=1)
+    parts = [-2 * centres, np.column_stack([np.ones_like(norms), norms])]
+    extended = np.hstack(parts) if isinstance(centres, np.ndarray) else csr_array(hstack(parts))
+    return products(g, _with_ones(g, rows, g.ReduceSumSquare(rows, [1])), scale * extended)
 
 
-def _manhattan_distances(graph: Graph, rows: Value, centres: Rows) -> Value:
-    """(n, centres) ‖x − z‖₁. All the differences at once would take n × centres × d cells."""
+def _laplacian_powers(
+    g: Graph, rows: Value, centres: Rows, gamma: float, dtype: DTypeLike
+) -> Value:
+    """(n, centres) −γ ‖x − z‖₁, in `dtype`."""
+    centres = _dense_if_cheap(centres)
     if isinstance(centres, csr_array):
-        # Where z is zero, the term is |x|.
-        beyond = _sum_over_entries(
-            graph, rows, centres, lambda g, x: g.Sub(g.Abs(g.Sub(x, centres.data)), g.Abs(x))
-        )
-        return graph.Add(beyond, graph.ReduceL1(rows, [1]))
+        beyond = _sum_over_entries(g, rows, centres, lambda g, x: _beyond(g, x, centres.data))
+        return g.cast(g.Mul(g.Add(beyond, g.ReduceL1(rows, [1])), -gamma), dtype)
+    origin = np.median(centres, axis=0)
+    rows, columns = g.Mul(g.Sub(rows, origin), gamma), gamma * (centres - origin).T
+    levels = [np.unique(column[column != 0]) for column in columns]
+    counts = np.array([len(values) for values in levels])
+    few, many = counts <= _FEW_VALUES, columns[counts > _FEW_VALUES]
 
-    # |x − z| = 2 max(x, z) − x − z takes fewer passes. Near the origin its terms are no larger than
-    # a usual distance, so float32 is enough.
-    origin = centres.mean(axis=0)
-    columns = (centres - origin).T.astype(np.float32)
-    twos, totals = np.full(len(columns), 2, np.float32), columns.sum(axis=0)
+    # A column with few values, such as a one-hot one, is a product with their indicators.
+    sources = np.repeat(np.arange(len(columns)), counts * few)
+    values = np.concatenate([np.empty(0), *compress(levels, few)])
+    indicators = g.cast(-(columns[sources] == values[:, None]).astype(np.int8), np.float64)
+    # In the others |x − z| = 2 max(x, z) − x − z, and the last two terms join that product.
+    own_terms = g.ReduceSum(g.Where(few, g.Neg(g.Abs(rows)), rows), [1])
+    features = _with_ones(g, _beyond(g, g.take(rows, sources), values), own_terms)
+    table = g.Concat(indicators, [np.ones(len(centres)), many.sum(axis=0)], axis=0)
+    powers = g.cast(g.MatMul(features, table), dtype)
+    if few.all():
+        return powers
 
-    def distances(g: Graph, row: Value) -> Value:
-        doubled = g.MatMul(twos, g.Max(g.Unsqueeze(row, [1]), columns))
-        return g.Sub(g.Sub(doubled, totals), g.ReduceSum(row))
+    def maxima(g: Graph, block: Value) -> Value:
+        larger = g.Max(g.Unsqueeze(block, [2]), many.astype(dtype))
+        return g.MatMul(np.full(len(many), -2, dtype), larger)
 
-    rows = graph.cast(graph.Sub(rows, origin), np.float32)
-    return graph.cast(graph.for_each_row(rows, np.float32, len(centres), distances), np.float64)
+    cells = g.cast(g.take(rows, np.flatnonzero(~few)), dtype)
+    return g.Add(powers, g.in_blocks(cells, many.size, maxima, dtype))
+
+
+def _beyond(g: Graph, cells: Value, values: Floats) -> Value:
+    """|x − z| − |x|: what a centre's entry adds to the L1 distance from the origin."""
+    return g.Sub(g.Abs(g.Sub(cells, values)), g.Abs(cells))
+
+
+def _with_ones(g: Graph, *parts: Value) -> Value:
+    """The parts side by side, and then a column of ones."""
+    return g.Pad(g.Concat(*parts, axis=1), [0, 0, 0, 1], 1.0)
 
 
 def _sum_over_entries(
-    graph: Graph, rows: Value, centres: csr_array, term: Callable[[Graph, Value], Value]
+    g: Graph, rows: Value, centres: csr_array, term: Callable[[Graph, Value], Value]
 ) -> Value:
     """(n, centres) the sum of `term` over the row's cells at each centre's entries."""
 
-    def sums(g: Graph, row: Value) -> Value:
-        terms = term(g, g.take(row, centres.indices, axis=0))
-        running = g.CumSum(g.Concat([0.0], terms, axis=0), 0)
-        return g.Sub(*(g.take(running, at, 0) for at in (centres.indptr[1:], centres.indptr[:-1])))
+    def sums(g: Graph, block: Value) -> Value:
+        running = g.CumSum(g.Pad(term(g, g.take(block, centres.indices)), [0, 1, 0, 0]), 1)
+        return g.Sub(g.take(running, centres.indptr[1:]), g.take(running, centres.indptr[:-1]))
 
-    return graph.for_each_row(rows, np.float64, centres.shape[0], sums)
+    return g.in_blocks(rows, centres.nnz, sums)
 
 
 def _dense_if_cheap(matrix: Rows) -> Rows:
