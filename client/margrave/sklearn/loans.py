@@ -1,8 +1,6 @@
 """An estimator owns its model's file, and borrows a place on a server only while it lives."""
 
 import atexit
-import shutil
-import tempfile
 import threading
 import weakref
 from contextlib import suppress
@@ -12,7 +10,9 @@ from typing import Any
 
 from margrave.calls.forks import claim_grpc, is_unsafe_fork
 from margrave.client import Client
-from margrave.embedded_client import local
+from margrave.defaults import DEFAULT_TIMEOUT
+from margrave.embedded import EmbeddedServer
+from margrave.embedded_client import client_of
 from margrave.errors import InUse, MargraveError, NotFound
 from margrave.model import Model
 
@@ -105,13 +105,6 @@ def shared_client() -> Client:
 @cache
 def _start_shared() -> Client:
     claim_grpc()
-    store = tempfile.mkdtemp(prefix="margrave-store-")
-    atexit.register(_remove, store)
-    client = local(store)
+    client = client_of(EmbeddedServer(None, True), DEFAULT_TIMEOUT)
     atexit.register(client.close)
     return client
-
-
-def _remove(store: str) -> None:
-    if not is_unsafe_fork():
-        shutil.rmtree(store, ignore_errors=True)
