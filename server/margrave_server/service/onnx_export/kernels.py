@@ -47,7 +47,7 @@ def products(g: Graph, rows: Value, centres: Rows) -> Value:
     centres = _dense_if_cheap(centres)
     if isinstance(centres, np.ndarray):
         return g.MatMul(rows, centres.T)
-    return _sum_over_entries(g, rows, centres, lambda g, cells: g.Mul(cells, centres.data))
+    return _sum_over_entries(g, rows, centres, lambda g, x, z: g.Mul(x, z))
 
 
 def squared_distances(g: Graph, rows: Value, centres: Rows, scale: float) -> Value:
@@ -70,7 +70,7 @@ def _laplacian_powers(
     """(n, centres) −γ ‖x − z‖₁, in `dtype`."""
     centres = _dense_if_cheap(centres)
     if isinstance(centres, csr_array):
-        beyond = _sum_over_entries(g, rows, centres, lambda g, x: _beyond(g, x, centres.data))
+        beyond = _sum_over_entries(g, rows, centres, _beyond)
         return g.cast(g.Mul(g.Add(beyond, g.ReduceL1(rows, [1])), -gamma), dtype)
     origin = np.median(centres, axis=0)
     rows, columns = g.Mul(g.Sub(rows, origin), gamma), gamma * (centres - origin).T
@@ -109,15 +109,18 @@ def _with_ones(g: Graph, *parts: Value) -> Value:
 
 
 def _sum_over_entries(
-    g: Graph, rows: Value, centres: csr_array, term: Callable[[Graph, Value], Value]
+    g: Graph, rows: Value, centres: csr_array, term: Callable[[Graph, Value, Floats], Value]
 ) -> Value:
-    """(n, centres) the sum of `term` over the row's cells at each centre's entries."""
+    """(n, centres) the sum over each centre's entries z of `term`, of the row's cell x and z."""
 
     def sums(g: Graph, block: Value) -> Value:
-        running = g.CumSum(g.Pad(term(g, g.take(block, centres.indices)), [0, 1, 0, 0]), 1)
-        return g.Sub(g.take(running, centres.indptr[1:]), g.take(running, centres.indptr[:-1]))
+        cells = g.take(g.Transpose(block), centres.indices, 0)
+        running = g.CumSum(g.Pad(term(g, cells, centres.data[:, None]), [1, 0, 0, 0]), 0)
+        ends, starts = (g.take(running, at, 0) for at in (centres.indptr[1:], centres.indptr[:-1]))
+        return g.Transpose(g.Sub(ends, starts))
 
-    return g.in_blocks(rows, centres.nnz, sums)
+    # Each entry takes a run of cells, one from each row. Long runs gain more than the cache would.
+    return g.in_blocks(rows, centres.nnz // 8, sums)
 
 
 def _dense_if_cheap(matrix: Rows) -> Rows:
