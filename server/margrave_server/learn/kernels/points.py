@@ -82,8 +82,9 @@ class Layout:
             dense = rows.toarray() if isinstance(rows, csr_array) else np.ascontiguousarray(rows)
             return _place_dense(dense, self.origin, self.sparse, self.manhattan)
         count, width = rows.shape
-        if self.origin.any():
-            rows = rows - csr_array(np.ones((count, 1))) @ csr_array(self.origin[None])
+        if len(shifted := np.flatnonzero(self.origin)):
+            origins = np.tile(self.origin[shifted], count), np.tile(shifted, count)
+            rows = rows - csr_array((*origins, np.arange(count + 1) * len(shifted)), rows.shape)
         else:
             rows = rows.copy()
         rows.eliminate_zeros()

@@ -6,9 +6,11 @@ from scipy.sparse import csr_array
 from sklearn.svm import SVC
 
 from margrave.errors import InvalidInput
+from margrave_server.learn.contract import Output
 from margrave_server.learn.kernels.expansion import KernelExpansion
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin.kernel_solver import solve_pairs
+from margrave_server.learn.max_margin.model import MaxMarginClassifier
 from tests.kernel_oracles import blobs, examples_of, kernel_matrix
 
 RBF = Kernel("rbf", 0.2)
@@ -91,3 +93,13 @@ def test_estimates_are_within_their_bounds(name, density):
     assert errors.max() > 0, "float32 was not used"
     assert (errors <= bounds).all()
     assert bounds.max() < 0.01
+
+
+def test_the_largest_of_nearly_tied_scores_is_that_of_float64():
+    X, random = blobs(600, 20)[0], np.random.default_rng(0)
+    coefficients = random.normal(size=(400, 1)) + 1e-7 * random.normal(size=(400, 3))
+    surface = KernelExpansion(Kernel("rbf", 0.05), X[:400], csr_array(coefficients), np.zeros(3))
+    model = MaxMarginClassifier(surface, np.empty(0, np.int64), np.empty(0), one_vs_rest=True)
+    expected = (kernel_matrix(surface.kernel, X, X[:400]) @ coefficients).argmax(axis=1)
+    assert (surface.estimates(X)[0].argmax(axis=1) != expected).any(), "float32 was enough"
+    np.testing.assert_array_equal(model.predict(X, Output.NONE).labels, expected)
