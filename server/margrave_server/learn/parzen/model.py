@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from margrave_server.learn.arrays import Floats, Indices, Rows, require_array, require_indices
 from margrave_server.learn.contract import Output, Predictions
-from margrave_server.learn.kernels.lanes import lane_count
+from margrave_server.learn.kernels.lanes import lane_count, padded
 from margrave_server.learn.max_margin.column_scales import scale_columns
 from margrave_server.learn.parzen.class_sums import HUGE, TIE, ClassMixtures, gammas_of
 from margrave_server.learn.parzen.extended_precision import (
@@ -17,7 +17,7 @@ from margrave_server.learn.parzen.extended_precision import (
     log_differences,
     relative_log_sums,
 )
-from margrave_server.learn.parzen.single_precision import FEW_ROWS, SinglePrecision
+from margrave_server.learn.parzen.plain_sums import PlainSums
 
 # The rounding of a squared distance d, as a share of d plus the centres' squared radius.
 _ROUNDING = 16 * np.finfo(np.float64).eps
@@ -26,8 +26,8 @@ _ALLOWED_ERROR = 1e-5
 _DECIDED = 20.0
 # A point score is taken again if rounding could change it by this share.
 _ALLOWED_CANCELLING = 1e-6
-# In multiply-adds: below this, float32 would save no time worth having.
-_SINGLE_PRECISION_WORK = 1 << 21
+# In multiply-adds: below these, plain sums and then float32 would save no time worth having.
+_PLAIN_WORK, _SINGLE_WORK = 1 << 19, 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,20 +105,19 @@ class ParzenClassifier:
         return float(np.quantile(self._mixture.tiling.double.squared_norms, 0.99, method="lower"))
 
     @cached_property
-    def _single_precision(self) -> SinglePrecision | None:
-        return SinglePrecision.of(self._mixture, self._gamma)
+    def _plain_sums(self) -> PlainSums | None:
+        return PlainSums.of(self._mixture, self._gamma)
 
     def predict(self, rows: Rows, wanted: Output) -> Predictions:
-        """Labels and probabilities come from float32 sums if that saves time. No label changes."""
+        """Labels and probabilities come from plain sums if that saves time. No label changes."""
         if self.column_scales is not None:
             rows = scale_columns(rows, self.column_scales)
         count, lanes = rows.shape[0], lane_count(np.float64)
-        saves = 0 < count <= FEW_ROWS or count > lanes
-        saves &= max(count, lanes) * self.cost_per_row > _SINGLE_PRECISION_WORK
-        if not saves or wanted & ~Output.PROBABILITIES or not self._single_precision:
+        work = padded(count, np.float64) * self.cost_per_row
+        if work < _PLAIN_WORK or wanted & ~Output.PROBABILITIES or not self._plain_sums:
             return self._in_logs(rows, wanted)
-        posteriors, unproven = self._single_precision.posteriors(rows)
-        if unproven.any():
+        posteriors = self._plain_sums.posteriors(rows, single=count > lanes and work > _SINGLE_WORK)
+        if (unproven := np.isnan(posteriors[:, 0])).any():
             posteriors[unproven] = self._in_logs(rows[unproven], Output.PROBABILITIES).probabilities
         return Predictions(posteriors.argmax(axis=1), probabilities=posteriors if wanted else None)
 

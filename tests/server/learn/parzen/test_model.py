@@ -96,6 +96,9 @@ def test_a_few_rows_of_a_large_model_get_the_same_answers(form):
             np.testing.assert_allclose(
                 few.probabilities, exact.probabilities[start : start + 3], atol=1e-9
             )
+    # Near rows need no logs, and far ones do.
+    plain = model._plain_sums.posteriors(queries[[0, -1]], single=False)
+    assert np.isnan(plain[:, 0]).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("classes", [2, 4])
