@@ -15,6 +15,7 @@ from margrave.results.model import Change, ModelInfo, ModelVersion
 from margrave_server.service.access import Role
 from margrave_server.service.calls import Call
 from margrave_server.service.catalog import Catalog, check_request_id
+from margrave_server.service.jobs import load
 from margrave_server.service.model import read_model
 from margrave_server.service.model_cache import Served
 from margrave_server.service.offload import offload
@@ -77,7 +78,7 @@ async def export(call: Call, reference: str) -> tuple[int, bytes]:
 
 async def export_onnx(call: Call, reference: str) -> tuple[int, bytes]:
     """The version, and its ONNX file."""
-    served = await call.find(reference, Role.MANAGE)
+    served = await load(call, reference)
     return served.version, await asyncio.to_thread(_to_onnx, served)
 
 

@@ -95,6 +95,14 @@ def test_a_change_is_served_to_its_maker_at_once_and_to_others_soon(pair):
         eventually(lambda: watched.predict([[0]]) == ["a"])
 
 
+def test_an_export_follows_a_move_made_through_another_server(pair):
+    _, first, second = pair
+    with mg.connect(first.address) as mover, mg.connect(second.address) as exporter:
+        for version in (1, 2):
+            mover.set_alias("sent", "prod", mover.fit("sent", X, [0, 0, 1, 1], QUICK).version)
+            assert b"sent@%d" % version in exporter.export_bytes("sent", onnx=True)
+
+
 def test_a_damaged_file_fails_only_its_version_and_the_cache_keeps_its_budget(pair):
     store, server, _ = pair
     with mg.connect(server.address) as client:
