@@ -1,7 +1,7 @@
 """How well each width would label a row if that row were not among the centres."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,9 +60,12 @@ class LeaveOneOut:
         merged = merge_copies(examples)
         # Class by class and shuffled within each, whatever the classes are called.
         merged = merged.take(np.argsort(copy_groups(merged).ids, kind="stable"))
-        ids, sizes = leaving_groups(merged)
+        (ids, sizes), classes = leaving_groups(merged), len(merged.classes)
+        if ids.max() < len(ids) - 1 and len(np.unique(ids * classes + merged.labels)) == classes:
+            # Each class lies within one group or block of time, so no width could get a row right.
+            return cls.of(replace(examples, groups=None, order=None, timestamps=None))
         weights = merged.weights / merged.weights.max()
-        mixture = ClassMixtures(merged.rows, merged.labels, weights, len(merged.classes))
+        mixture = ClassMixtures(merged.rows, merged.labels, weights, classes)
         return cls(mixture, merged.counts, ids, weights * (1 - 1 / sizes[ids]))
 
     def sample(self, most: int) -> Indices:

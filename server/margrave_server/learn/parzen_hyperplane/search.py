@@ -24,6 +24,9 @@ _TOLERANCE = 3e-3
 _ENOUGH_ROWS = 5000
 # The work grows with the square of the classes, so past this many the search takes a sample.
 _MOST_CLASSES = 12
+# A deviation counts as at most this many times the distance within which nine rows in ten lie.
+# That is five times a normal distribution's, so it binds only beside outliers.
+_OUTLYING = 3.0
 
 
 def search(examples: Examples) -> tuple[float, tuple[Trial, ...]]:
@@ -84,7 +87,10 @@ def _spreads(weights: Floats, pair: Pair) -> list[float]:
         heights = rows @ (direction / np.linalg.norm(direction))
         variance = shares @ (heights - shares @ heights) ** 2
         # Equal means give no direction.
-        spreads.append(float(np.sqrt(variance if variance > 0 else variances.mean())))
+        deviation = float(np.sqrt(variance if variance > 0 else variances.mean()))
+        # One far row must not set the scale. The frame's origin is the rows' median.
+        reach = _OUTLYING * float(np.quantile(abs(heights), 0.9))
+        spreads.append(min(deviation, reach) if reach > 0 else deviation)
     return [pair.frame.scale * spread for spread in sorted(spreads, reverse=True)]
 
 

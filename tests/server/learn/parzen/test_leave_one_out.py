@@ -164,6 +164,15 @@ def test_a_group_or_a_block_of_time_leaves_whole(column):
         assert step.loo_error == pytest.approx(np.mean(expected != labels))
 
 
+@pytest.mark.parametrize("column", ["groups", "order"])
+@pytest.mark.parametrize("one_for_each_class", [False, True])
+def test_rows_leave_singly_where_no_class_spans_two_groups(column, one_for_each_class):
+    rows, labels = blobs(60)
+    examples = examples_of(rows, labels)
+    grouped = replace(examples, **{column: labels * one_for_each_class})
+    assert fit(Parzen(), grouped).trials == fit(Parzen(), examples).trials
+
+
 def test_a_table_of_counts_leaves_one_observation_at_a_time():
     random = np.random.default_rng(0)
     rows, labels = random.integers(2, size=(30, 3)) * 1.0, random.integers(2, size=30)

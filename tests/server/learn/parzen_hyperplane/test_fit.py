@@ -91,6 +91,14 @@ def test_a_far_wrong_label_does_not_turn_it():
     )
 
 
+@pytest.mark.parametrize("far", [1e5, 1e9])
+def test_a_far_row_does_not_set_the_widths_that_are_tried(far):
+    X, y = noisy(2, 200, 3, noise=0.3)
+    clean = np.mean(labels(fitted(X, y), X) == y)
+    result = fitted(np.vstack([X, np.full(3, -far)]), np.append(y, False))
+    assert np.mean(labels(result, X) == y) > clean - 0.03 > 0.8
+
+
 def test_a_weight_of_two_is_the_row_twice():
     X, y = noisy(3, 80, 3)
     weighted = plane(X, y, 0.4, np.where(np.arange(80) < 30, 2.0, 1.0))
