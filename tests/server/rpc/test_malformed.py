@@ -127,10 +127,10 @@ def damage(message, rng):
         message.ClearField(field.name)
     elif field.message_type and field.message_type.GetOptions().map_entry:
         key = rng.choice([*sorted(value), rng.choice(TEXTS)])
-        if isinstance(value[key], str):
-            value[key] = rng.choice(TEXTS)
-        else:
+        if (held := field.message_type.fields_by_name["value"]).message_type:
             damage(value[key], rng)
+        else:
+            value[key] = odd_value(held, value[key], rng)
     elif field.message_type and field.is_repeated:
         damage(rng.choice(value) if value and rng.random() < 0.8 else value.add(), rng)
     elif field.message_type:
