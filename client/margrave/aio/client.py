@@ -102,7 +102,7 @@ class Client(ScoringClient):
     async def model(self, reference: str) -> Model:
         """The model that "name", "name@3", "name@alias" or "name@latest" names at each call.
 
-        A bare name means its alias "prod" if it has one, and otherwise its newest version.
+        A bare name means its alias "prod", or its newest version if it has never had that alias.
         """
         return Model(self._connection, reference, await describe(self._connection, reference))
 

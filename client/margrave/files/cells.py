@@ -1,9 +1,10 @@
-"""Sends text that is plainly numbers as numbers, which are about four times quicker to answer.
+"""Sends text that is plainly numbers as numbers, which makes a large prediction four times quicker.
 
 This only compresses. A column stays text wherever the server could read it in another way.
 """
 
 from collections.abc import Collection, Iterable
+from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
@@ -47,7 +48,7 @@ def packed(
     names = [name for name in names if cells.height and columns[name].dtype == pl.String]
     if names and for_training:
         first = _Text([columns[name].head(_FIRST_ROWS) for name in names], blanks)
-        names = [name for name, words in zip(names, first.has_words, strict=True) if not words]
+        names = list(compress(names, ~(first.has_words | first.commas.any(axis=1))))
     if not names:
         return columns
 

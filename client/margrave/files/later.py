@@ -36,8 +36,10 @@ class LaterFile:
         self.origin = Origin.from_notes(self.info.notes)
         self.columns = Columns(self.first.cells.columns, has_header=source.has_header)
         self.target = None if target is None else self.columns.find(target, "--target")
-        # For each column to send: the name that it goes under, and the types that models give it.
-        self._sent: dict[str, tuple[str, set[str]]] = {}
+        # The columns to send, each with the name that it is sent under.
+        self._sent: dict[str, str] = {}
+        # Those that a model reads, with the types that the models give them.
+        self._kinds: dict[str, set[str]] = {}
         self._seen_wider = False
         self._index_base = (
             self.origin.index_base if reading.index_base is None else reading.index_base
@@ -59,7 +61,7 @@ class LaterFile:
         if batch.sparse is not None:
             index = int(feature) + self._index_base
             return str(index), batch.sparse[row, index] if index < batch.sparse.shape[1] else 0
-        name = next((name for name, (sent, _) in self._sent.items() if sent == feature), None)
+        name = next((name for name, sent in self._sent.items() if sent == feature), None)
         name = name or self.columns.find(feature, "explain")
         return name, batch.cells[row, name]
 
@@ -73,7 +75,7 @@ class LaterFile:
         remembered = self.origin.target if _has_names(self.info) else None
         if remembered and (target := self.columns.get(remembered)):
             return target
-        spare = [name for name in self.columns.names if name not in self._sent]
+        spare = [name for name in self.columns.names if name not in self._kinds]
         likely = [name for name in spare if self._holds_classes(name)]
         if remembered or len(likely) != 1:
             wanted = f"the column {shown(remembered)}" if remembered else "a column"
@@ -102,10 +104,10 @@ class LaterFile:
             if feature.kind != "ignored":
                 wanted[name_key(feature.name)].add(feature.kind)
         keys = {name: name_key(name) for name in self.columns.names}
+        self._kinds = {name: wanted[key] for name, key in keys.items() if key in wanted}
         # If a column is lacking, the other names let the server's error suggest one.
-        lacks = wanted.keys() - keys.values()
         self._sent = {
-            name: (name, wanted[key]) for name, key in keys.items() if lacks or key in wanted
+            name: name for name in (keys if wanted.keys() - keys.values() else self._kinds)
         }
 
     def _match_by_position(self, infos: Sequence[ModelInfo]) -> None:
@@ -125,7 +127,9 @@ class LaterFile:
         if _has_names(self.info):
             self.reading.notice("The file has no header, so its columns are matched by position.")
         for name, *features in zip(names, *map(_in_order, infos), strict=False):
-            self._sent[name] = features[0].name, {each.kind for each in features} - {"ignored"}
+            self._sent[name] = features[0].name
+            if kinds := {each.kind for each in features} - {"ignored"}:
+                self._kinds[name] = kinds
 
     def _target_among(self, names: list[str]) -> str | None:
         """The column in the training target's place, or else at an end, if it looks the part."""
@@ -138,11 +142,14 @@ class LaterFile:
 
     def _table(self, batch: CellBatch) -> pl.DataFrame:
         """A column that no model reads keeps its place, but its cells do not leave this machine."""
-        numeric = [name for name, (_, kinds) in self._sent.items() if kinds == {"number"}]
+        numeric = [name for name, kinds in self._kinds.items() if kinds == {"number"}]
         cells = packed(batch.cells, numeric, self.source, self.reading, for_training=False)
         blank = pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
         return pl.DataFrame(
-            {sent: cells[name] if kinds else blank for name, (sent, kinds) in self._sent.items()}
+            {
+                sent: cells[name] if name in self._kinds else blank
+                for name, sent in self._sent.items()
+            }
         )
 
     def _sparse_features(self, batch: CellBatch) -> Sparse:

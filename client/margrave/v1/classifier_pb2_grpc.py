@@ -9,7 +9,7 @@ class ClassifierStub(object):
     """Trains, stores and serves classifiers. error.proto lists the ways in which a call can fail.
 
     A model reference is "name@3", "name@alias", "name@latest" or a bare "name", which means the
-    alias "prod" if there is one and the newest version otherwise. It resolves once per call.
+    alias "prod", or the newest version if the name has never had that alias. It resolves once per call.
 
     An upload is a header in its first message, chunks, and `end` in its last; one message may hold
     all three. Without `end` nothing is computed. Progress comes back at least every five seconds.
@@ -117,7 +117,7 @@ class ClassifierServicer(object):
     """Trains, stores and serves classifiers. error.proto lists the ways in which a call can fail.
 
     A model reference is "name@3", "name@alias", "name@latest" or a bare "name", which means the
-    alias "prod" if there is one and the newest version otherwise. It resolves once per call.
+    alias "prod", or the newest version if the name has never had that alias. It resolves once per call.
 
     An upload is a header in its first message, chunks, and `end` in its last; one message may hold
     all three. Without `end` nothing is computed. Progress comes back at least every five seconds.
@@ -353,7 +353,7 @@ class Classifier(object):
     """Trains, stores and serves classifiers. error.proto lists the ways in which a call can fail.
 
     A model reference is "name@3", "name@alias", "name@latest" or a bare "name", which means the
-    alias "prod" if there is one and the newest version otherwise. It resolves once per call.
+    alias "prod", or the newest version if the name has never had that alias. It resolves once per call.
 
     An upload is a header in its first message, chunks, and `end` in its last; one message may hold
     all three. Without `end` nothing is computed. Progress comes back at least every five seconds.

@@ -362,7 +362,7 @@ class ModelInfo(google.protobuf.message.Message):
 
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """What the fit left out, filled in or doubted. Empty for a token that may only predict."""
+        """Columns left out, values imputed and the like. Empty for a token that may only predict."""
 
     @property
     def notes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:

@@ -30,6 +30,7 @@ def test_the_labels_are_found_for_a_model_that_the_sdk_made(margrave, client, sa
     client.fit(name, pl.DataFrame({"x": [0, 1, 4, 5]}), [False, False, True, True], mg.MaxMargin())
     path = save("y,x,note\ntrue,5,u\nfalse,0,v\n")
     assert margrave("score", name, path, "--json").json["accuracy"] == 1
+    assert "lacks this column" in margrave("score", name, save("y,z\ntrue,5\n"), code=2).err
 
 
 def test_many_classes_give_a_list_of_mistakes(margrave, fit, save, name):
