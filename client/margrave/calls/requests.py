@@ -27,11 +27,14 @@ OUTPUT_FIELDS = {
 # The counts of cells that a reply and a Prediction both have.
 COUNTS = ("filled_gaps", "unseen_categories", "out_of_range")
 
+# Narrow rows would fit many more in a piece, and then the two sides would seldom work at once.
 _MOST_PIECE_ROWS = 2**14
 # A core does about 4e10 multiply-adds a second. A piece gets a hundredth of the timeout at that
 # rate, which leaves room for a slow or busy server.
 _COST_PER_SECOND_OF_TIMEOUT = 4e8
+# A cached start is kept for each shape, and saves time worth having only in a small request.
 _SMALL_ARRAY_BYTES = 2**14
+# Replies are cached, so this bounds the cache's memory.
 _SHORT_REPLY_BYTES = 512
 
 

@@ -21,8 +21,9 @@ from margrave.results.model import ModelInfo
 from margrave.specs import Spec
 from margrave.wording import counted, listed
 
-MOST_CLASSES_IN_MATRIX = 26
-WIDEST_HEADINGS = 60
+# An alphabet's matrix still fits a wide terminal. Headings that do not fit become numbers.
+_MOST_CLASSES_IN_MATRIX = 26
+_WIDEST_HEADINGS = 60
 _FIGURES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
@@ -160,7 +161,7 @@ def describe_evaluation(
     ]
     parts = [table(rows)]
     labels = [short(origin.spelling(label), 24) for label in figures.classes]
-    if len(labels) > MOST_CLASSES_IN_MATRIX:
+    if len(labels) > _MOST_CLASSES_IN_MATRIX:
         parts += _commonest_mistakes(figures, labels)
     else:
         top = heading("Confusion matrix").append(" (true down, predicted across)", "dim")
@@ -193,7 +194,7 @@ def _figure(name: str, value: float) -> str:
 
 def _confusion(figures: Evaluation, labels: list[str]) -> RenderableType:
     titles = labels
-    if sum(map(len, labels)) > WIDEST_HEADINGS:
+    if sum(map(len, labels)) > _WIDEST_HEADINGS:
         titles = [f"({number})" for number in range(1, len(labels) + 1)]
         labels = [f"{title} {label}" for title, label in zip(titles, labels, strict=True)]
     rows = []

@@ -17,6 +17,7 @@ _START = re.compile(r"(\s*%.*\n)*+\s*@relation\s", re.IGNORECASE)
 _NOT_NOMINAL = re.compile(
     r"""^\s*@attribute\s+('.*?'|".*?"|\S+)\s+(numeric|real|integer|date)\b.*""", re.IGNORECASE
 )
+# About a block of delimited text, at a usual width.
 _BATCH_ROWS = 20_000
 
 

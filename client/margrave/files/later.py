@@ -132,7 +132,7 @@ class LaterFile:
                 self._kinds[name] = kinds
 
     def _target_among(self, names: list[str]) -> str | None:
-        """The column in the training target's place, or else at an end, if it looks the part."""
+        """A column of classes, or an empty one, in the training target's place or at an end."""
         position = self.origin.target_position
         places = [-1, 0] if position is None else [min(position, len(names) - 1), -1]
         for name in (names[place] for place in places):

@@ -17,6 +17,7 @@ from margrave.files.source import CellBatch
 from margrave.spelling import GAP_TEXTS, fold, name_key
 from margrave.wording import places, shown
 
+# The lower half of this sample is data, even under the longest run of titles.
 SAMPLE_ROWS = 300
 MOST_TITLE_ROWS = 50
 # A number, a date or a time, in any locale.
@@ -73,6 +74,8 @@ def unnamed(position: int) -> str:
 
 
 class RowRole(IntEnum):
+    """In rising order of how much a row looks like the header."""
+
     DATA = 0
     UNSURE = 1
     NAMES = 2
@@ -85,6 +88,7 @@ class Profile:
         self.known_values = reading.known_values
         columns = list(zip_longest(*(record.cells for record in sample), fillvalue=""))
         self.counts = [Counter(column) for column in columns]
+        # A column of categories, in which a word that occurs once stands out.
         self.repetitive = [3 * len(counts) <= len(sample) for counts in self.counts]
         self.numeric = [self._mostly_values(column[len(sample) // 2 :]) for column in columns]
 
@@ -112,6 +116,7 @@ class Profile:
                 repeats += 1
             elif self.repetitive[position]:
                 rare_words += 1
+        # A word above numbers is a strong sign of a name. Without one, signs of data win.
         for_names, for_data = words_among_numbers + rare_words, numbers + repeats
         if not words_among_numbers and (
             repeats >= max(rare_words, 1) or (not rare_words and numbers)
@@ -151,6 +156,7 @@ def find_layout(records: Iterable[Record], reading: Reading, unit: str) -> Table
     # R writes row names with no name above them.
     if length == len(first.cells) + 1 and len(body) > 2 and _has_row_names(body):
         first = Record(first.line, ["", *first.cells])
+    # A column without a name still counts if most rows fill it.
     reach = median_low(record.extent for record in body) if body else 0
     width = max(first.extent, min(reach, len(first.cells)))
     cells = [first.cells[0].removeprefix("# "), *first.cells[1:width]]
@@ -165,6 +171,7 @@ def find_layout(records: Iterable[Record], reading: Reading, unit: str) -> Table
     if len(body) > 2 and _holds_units(body, reading):
         last = body[0]
         reading.notice(f"Skipped {unit} {last.line}, a row of units.")
+    # In text, a quoted name may span lines.
     last_line = last.line + sum(cell.count("\n") for cell in last.cells) * (unit == "line")
     return TableLayout(
         names, True, last_line, frozenset([width, len(first.cells), max(length, width)])
@@ -207,6 +214,7 @@ def _find_top(
     if reading.header:
         return True, next((record for record in top if 2 * record.filled > usual), top[0])
 
+    # Titles fill at most half the cells. The header is among the fuller rows above the first data.
     profile = Profile(sample, reading)
     candidates: list[tuple[RowRole, Record]] = []
     first_data = None

@@ -13,6 +13,7 @@ from margrave.files.reading import Reading
 from margrave.files.source import CellBatch, Source
 from margrave.wording import listed, shown
 
+# A few megabytes. A batch has a cost for each column, so a wide file gets larger ones.
 BATCH_CELLS = 1 << 20
 LEAST_BATCH_ROWS = 2000
 

@@ -10,6 +10,7 @@ from margrave.errors import InvalidInput
 from margrave.files.reading import Reading
 from margrave.wording import shown
 
+# Larger blocks read a little faster, but one would fill the SDK's window of bytes in flight.
 BLOCK_CHARACTERS = 2 << 20
 # A batch has a cost for each column, so a wide file gets larger blocks.
 LEAST_LINES = 2000

@@ -40,18 +40,15 @@ def read_training(path: Path, reading: Reading, roles: Roles) -> TrainingFile:
     with open_source(path, replace(reading, known_names=frozenset(map(name_key, named)))) as source:
         batch = join(source, reading)
     file = (_table if batch.sparse is None else _sparse_table)(batch, source, reading, roles)
-    options = {
-        "missing_values": reading.gap,
-        "decimal": decimal_setting(source, reading),
-        "date_order": roles.date_order,
-        "label_case": roles.label_case,
-        "drop_unlabelled": roles.drop_unlabelled,
-        "untyped_labels": True,
-    }
-    origin = replace(
-        file.origin, has_header=source.has_header, spellings=_spellings(file.rows.labels)
+    file.options.update(
+        missing_values=reading.gap,
+        decimal=decimal_setting(source, reading),
+        date_order=roles.date_order,
+        label_case=roles.label_case,
+        drop_unlabelled=roles.drop_unlabelled,
+        untyped_labels=True,
     )
-    return replace(file, origin=origin, options=file.options | options)
+    return file
 
 
 def _table(batch: CellBatch, source: Source, reading: Reading, roles: Roles) -> TrainingFile:
@@ -102,7 +99,9 @@ def _table(batch: CellBatch, source: Source, reading: Reading, roles: Roles) -> 
         "order_by": order_by,
         "sample_weight": None if weight is None else sent[weight],
     }
-    return TrainingFile(rows, Origin(target, table.index(target)), options, index)
+    spellings = _spellings(rows.labels)
+    origin = Origin(target, table.index(target), source.has_header, spellings=spellings)
+    return TrainingFile(rows, origin, options, index)
 
 
 def _last_column(columns: Columns, source: Source, reading: Reading) -> str:
@@ -154,4 +153,5 @@ def _sparse_table(batch: CellBatch, source: Source, reading: Reading, roles: Rol
     }
     features = libsvm.columns_from(batch, base, width)
     rows = LabelledRows(features, batch.cells[libsvm.LABEL], batch.lines, source.unit)
-    return TrainingFile(rows, Origin(index_base=base), options)
+    origin = Origin(has_header=False, index_base=base, spellings=_spellings(rows.labels))
+    return TrainingFile(rows, origin, options)

@@ -59,14 +59,15 @@ def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> str:
     if len(visible) == 1:
         return visible[0]
 
-    def promise(name: str) -> tuple[int, int]:
+    def rank(name: str) -> tuple[int, int]:
+        """The most expected names, and the most cells, in any of the sheet's first rows."""
         top = _records(workbook, name, reading, MOST_TITLE_ROWS)
         known = max((known_names_in(record, reading) for record in top), default=0)
         return known, max((record.filled for record in top), default=0)
 
-    promises = {name: promise(name) for name in visible}
-    chosen = max(visible, key=promises.__getitem__)
-    others = [shown(name) for name in visible if name != chosen and promises[name][1]]
+    ranks = {name: rank(name) for name in visible}
+    chosen = max(visible, key=ranks.__getitem__)
+    others = [shown(name) for name in visible if name != chosen and ranks[name][1]]
     if others:
         reading.notice(f"Read the sheet {shown(chosen)}, not {listed(others)}; --sheet chooses.")
     return chosen

@@ -16,7 +16,8 @@ from margrave.inputs.options import RawTable, notation_of
 from margrave.wording import counted
 
 _PLAIN_NUMBERS = {int, float, np.float64}
-_FEW_ROWS = 200
+# Up to these sizes, reading is too quick to be worth handing to a thread.
+_FEW_ROWS, _FEW_SPARSE_CELLS = 200, 40_000
 
 
 def read_grid(X: Any, width: int) -> Grid:
@@ -84,7 +85,7 @@ def is_large(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype.kind not in "biuf" and len(X.flat) > _FEW_ROWS
     if hasattr(X, "tocsr"):
-        return bool(X.nnz > _FEW_ROWS**2)
+        return bool(X.nnz > _FEW_SPARSE_CELLS)
     if isinstance(X, Mapping):
         X = next(iter(X.values()), ())
         if not _is_sequence(X):

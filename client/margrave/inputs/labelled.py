@@ -22,6 +22,7 @@ from margrave.wire.labels import write_labels
 
 # With their labels and weights, this many of the narrowest rows make under a megabyte.
 _MOST_CHUNK_ROWS = 2**16
+# Up to this many labels all go with every chunk; past it, only those that the chunk uses.
 _FEW_LABELS = 256
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from margrave.inputs.grid import LARGEST_EXACT_WHOLE
 from margrave.v1 import table_pb2 as pb
 
+# Texts are cached, so this bounds the cache's memory.
 _LONGEST_TEXT = 256
 _pack_number = struct.Struct("<d").pack
 
