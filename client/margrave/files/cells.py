@@ -3,6 +3,7 @@
 This only compresses. A column stays text wherever the server could read it in another way.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from itertools import compress
 from typing import TypeAlias
@@ -19,6 +20,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 # A number that one decimal mark reads as a fraction, and the other as thousands.
 _AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
+# The same within other text, as in $1.234.
+_GROUPED = re.compile(r"[0-9][.,][0-9]{3}(?![0-9.,])")
 # Leading zeros, or more digits than a double holds.
 _CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"
 # Enough rows to settle most columns without a pass over all their cells.
@@ -54,14 +57,16 @@ def packed(
 
     text = _Text([columns[name] for name in names], blanks)
     points, commas = text.numbers_with("."), text.commas
-    has_points, has_commas = points.any(axis=1), commas.any(axis=1)
-    stays_text = text.has_words | (has_points & has_commas)
-    stays_text |= text.are_all_ambiguous(commas if source.points_are_decimal else commas | points)
+    has_points, has_commas = np.any(points, axis=1), np.any(commas, axis=1)
+    ambiguous = text.are_all_ambiguous(commas if source.points_are_decimal else commas | points)
+    stays_text = text.has_words | ambiguous | (has_points & has_commas)
     if for_training:
         stays_text |= has_commas | text.numbers_with(_CODE, literal=False).any(axis=1)
-    elif stays_text.any() and not reading.decimal and (has_commas.any() or source.delimiter == ";"):
-        # The server may need these columns' marks, to settle a cell such as 1.234 in another.
-        stays_text |= has_points | has_commas
+    elif not reading.decimal and (ambiguous.any() or any(map(_GROUPED.search, text.words))):
+        # The server settles such cells by the other columns' marks. If they agree, one shows it.
+        marked = np.flatnonzero((has_points | has_commas) & ~stays_text)
+        agree = has_points[marked].all() or has_commas[marked].all()
+        stays_text[marked[:1] if agree else marked] = True
     stays_text |= np.isnan(text.values).all(axis=1)
     for at in np.flatnonzero(~stays_text):
         columns[names[at]] = pl.Series(names[at], text.values[at])
@@ -75,6 +80,7 @@ class _Text:
         values: (columns, rows) each cell as a number, with any comma read as a decimal mark. NaN
             is a missing value, and infinity is any other text.
         commas: (columns, rows) the numbers that have a comma.
+        words: The distinct texts that are neither numbers nor missing.
     """
 
     def __init__(self, columns: list[pl.Series], blanks: Collection[str]) -> None:
@@ -85,12 +91,12 @@ class _Text:
         unread = cells.gather(rest)
         tidied = unread.str.strip_chars().str.replace(",", ".", literal=True)
         retried = tidied.cast(pl.Float64, strict=False).set(tidied.str.ends_with("."), None)
-        words = [
+        self.words = [
             text for text in unread.filter(retried.is_null()).unique() if fold(text) not in blanks
         ]
 
         self.values = numbers.to_numpy(writable=True).reshape(len(columns), -1)
-        self.values.put(rest, np.where(unread.is_in(words), np.inf, retried))
+        self.values.put(rest, np.where(unread.is_in(self.words), np.inf, retried))
         self.commas = np.zeros(self.values.shape, np.bool_)
         self.commas.put(rest, unread.str.contains(",", literal=True) & retried.is_not_null())
         self.has_words = np.isinf(self.values).any(axis=1)

@@ -71,6 +71,18 @@ def test_a_later_files_other_columns_show_a_mark_that_the_model_lacks(fit, margr
     assert "--decimal" in margrave("predict", name, save("x;z\n3.500;1\n"), code=2).err
 
 
+@pytest.mark.parametrize(("cell", "z"), [("2.500", "0.5"), ("$2.500", "0.5"), ("2.500", "0,5")])
+def test_a_later_file_is_read_as_its_cells_are_through_the_sdk(
+    fit, client, margrave, name, cell, z
+):
+    fit("x;z;y\n1,5;0,5;a\n2.234,5;0,5;b\n", *LINEAR)
+    cells = {"x": [cell], "z": [z]}
+    pd.DataFrame(cells).to_csv("later.csv", index=False)
+    expected = ["b" if "," in z else "a"]
+    assert client.model(name).predict(cells).tolist() == expected
+    assert margrave("predict", name, "later.csv").predictions == expected
+
+
 def test_a_missing_values_spelling_holds_for_every_caller(fit, client, margrave, save, name):
     fit("x,z,y\n0,0,a\n1,-999.0,a\n4,1,b\n5,1,b\n", "--gap=-999", *LINEAR)
     path = save("x;z\n0,5;-999,0\n4,5; -999\n4,5;-999,5\n-1;1\n")

@@ -56,7 +56,7 @@ def test_the_server_would_read_a_packed_column_alike_whatever_its_mark(texts, ma
     column = packed(cells, ["x"], Source(iter(())), Reading(print), for_training=False)["x"]
     if column.dtype != pl.String:
         sent = Table((TextColumn(np.arange(len(texts)), tuple(texts)),))
-        read = read_numbers(Cells(sent, Rules()), 0, NumberFormat(mark), [0])
+        read = read_numbers(Cells(sent, Rules()), 0, NumberFormat(mark))
         np.testing.assert_array_equal(column.to_numpy(), read)
 
 
