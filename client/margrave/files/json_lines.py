@@ -1,6 +1,7 @@
 """JSON Lines, and a JSON array of objects, which is read whole."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain
@@ -10,33 +11,39 @@ import numpy as np
 import polars as pl
 
 from margrave.errors import InvalidInput
+from margrave.files.reading import Reading
 from margrave.files.source import CellBatch, Source
 from margrave.files.text import Block
-from margrave.spelling import fold
+from margrave.spelling import fold, without_mark
 from margrave.wording import shown
 
-# Numbers keep their spelling, so that a column means what it would in a CSV file.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_COMMA_NUMBER = re.compile(r'[0-9],[0-9]+"')
 
 
-def read_json(first: Block, rest: Iterator[Block]) -> Source:
+def read_json(first: Block, rest: Iterator[Block], reading: Reading) -> Source:
+    # Numbers keep their spelling, so that a column means what it would in a CSV file. Beside text
+    # with decimal commas, a true 1.234 must be told from a text one.
+    has_commas = reading.decimal == "comma" or _COMMA_NUMBER.search(first.text) is not None
+    spelt = without_mark if has_commas else str
+    decoder = json.JSONDecoder(parse_float=spelt, parse_int=str, parse_constant=str)
+
+    def decode_lines(block: Block) -> list[tuple[int, Any]]:
+        lines = ((line, text.rstrip()) for line, text in block.numbered())
+        return [(line, _decode(decoder, text, line)) for line, text in lines if text]
+
     blocks = chain([first], rest)
     groups: Iterable[list[tuple[int, Any]]]
     if first.text.lstrip().startswith("["):
-        objects = _decode("".join(block.text for block in blocks), first.first_line)
+        objects = _decode(decoder, "".join(block.text for block in blocks), first.first_line)
         unit, groups = "object", [list(enumerate(objects, 1))]
     else:
-        unit, groups = "line", map(_decode_lines, blocks)
-    return Source(_batches(groups, unit), unit=unit, points_are_decimal=True)
+        unit, groups = "line", map(decode_lines, blocks)
+    return Source(_batches(groups, unit), unit=unit, points_are_decimal=not has_commas)
 
 
-def _decode_lines(block: Block) -> list[tuple[int, Any]]:
-    return [(line, _decode(text.rstrip(), line)) for line, text in block.numbered() if text.strip()]
-
-
-def _decode(text: str, first_line: int) -> Any:
+def _decode(decoder: json.JSONDecoder, text: str, first_line: int) -> Any:
     try:
-        return _DECODER.decode(text)
+        return decoder.decode(text)
     except json.JSONDecodeError as error:
         raise InvalidInput(
             f"line {first_line + error.lineno - 1} is not valid JSON ({error.msg}, at character "

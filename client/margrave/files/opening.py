@@ -111,7 +111,7 @@ def _read_text(stream: io.BufferedReader, reading: Reading) -> Source:
         raise InvalidInput("the file is empty")
     kind = reading.format or _text_format(first)
     if kind == "jsonl":
-        return read_json(first, blocks)
+        return read_json(first, blocks, reading)
     if kind == "arff":
         return read_arff(chain([first], blocks))
     if kind == "libsvm":

@@ -51,8 +51,8 @@ class Source:
         has_header: False if the columns go by position: "0", "1" and so on.
         unit: What `CellBatch.lines` counts.
         delimiter: Set for delimited text.
-        points_are_decimal: The format writes its numbers with a point in every locale, so 1.234
-            is a fraction.
+        points_are_decimal: The format has true numbers, and nothing suggests a locale with decimal
+            commas, so 1.234 is a fraction.
         index_columns: Columns that hold a data frame's row names.
     """
 

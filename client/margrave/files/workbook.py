@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, time
-from typing import IO
+from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -27,16 +27,19 @@ _COMMA_NUMBER = re.compile(r"[0-9],[0-9]")
 def read_workbook(file: IO[bytes], reading: Reading) -> Source:
     try:
         workbook = CalamineWorkbook.from_filelike(file)
-        records = _records(workbook, _choose_sheet(workbook, reading), reading)
+        rows = _rows(workbook, _choose_sheet(workbook, reading), reading)
     except CalamineError as error:
         raise InvalidInput(f"the workbook cannot be read: {error}") from None
+    texts = {cell for row in rows.values() for cell in row if isinstance(cell, str)}
+    has_commas = reading.decimal == "comma" or any(map(_COMMA_NUMBER.search, texts))
+    records = _records(rows, has_commas)
     layout = find_layout(records[:SAMPLE_ROWS], reading, "row")
     batch = layout.batch([record for record in records if record.line > layout.last_top_line])
     return Source(
         without_empty_tail([batch]),
         has_header=layout.has_header,
         unit="row",
-        points_are_decimal=True,
+        points_are_decimal=not has_commas,
         index_columns=layout.index_columns,
     )
 
@@ -61,7 +64,7 @@ def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> str:
 
     def rank(name: str) -> tuple[int, int]:
         """The most expected names, and the most cells, in any of the sheet's first rows."""
-        top = _records(workbook, name, reading, MOST_TITLE_ROWS)
+        top = _records(_rows(workbook, name, reading, MOST_TITLE_ROWS))
         known = max((known_names_in(record, reading) for record in top), default=0)
         return known, max((record.filled for record in top), default=0)
 
@@ -73,18 +76,18 @@ def _choose_sheet(workbook: CalamineWorkbook, reading: Reading) -> str:
     return chosen
 
 
-def _records(
+def _rows(
     workbook: CalamineWorkbook, name: str, reading: Reading, most: int | None = None
-) -> list[Record]:
+) -> dict[int, list[Any]]:
+    """A sheet's rows, by their numbers."""
     sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    first_row = (sheet.start[0] if sheet.start else 0) + 1
-    rows = sheet.to_python(nrows=most)
-    texts = {cell for row in rows for cell in row if isinstance(cell, str)}
-    beside_commas = any(map(_COMMA_NUMBER.search, texts))
+    rows = enumerate(sheet.to_python(nrows=most), (sheet.start[0] if sheet.start else 0) + 1)
+    return {line: row for line, row in rows if line > reading.skip_rows}
+
+
+def _records(rows: dict[int, list[Any]], beside_commas: bool = False) -> list[Record]:
     return [
-        Record(line, [_text(cell, beside_commas) for cell in row])
-        for line, row in enumerate(rows, first_row)
-        if line > reading.skip_rows
+        Record(line, [_text(cell, beside_commas) for cell in row]) for line, row in rows.items()
     ]
 
 

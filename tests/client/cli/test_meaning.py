@@ -197,9 +197,13 @@ def test_weights_are_read_as_any_other_numbers_are(fit, client, name):
     assert model.predict_proba({"x": 1})[0].tolist() == clean
 
 
+@pytest.mark.filterwarnings("ignore:found 1 cell far outside")
 def test_a_true_number_among_text_is_not_read_by_the_decimal_mark(fit, client, margrave, name):
     fit("x;y\n0,5;a\n5,75;b\n", *LINEAR)
-    cells = {"x": [2.125, "4,5"]}
-    assert client.model(name).predict(cells).tolist() == ["a", "b"]
-    pd.DataFrame(cells).to_excel("mixed.xlsx", index=False)
-    assert margrave("predict", name, "mixed.xlsx").predictions == ["a", "b"]
+    for cells in ({"x": [2.125, "4,5"]}, {"x": [2.125, "4.500"], "note": ["0,5", "1"]}):
+        assert client.model(name).predict(cells).tolist() == ["a", "b"]
+        pd.DataFrame(cells).to_excel("mixed.xlsx", index=False)
+        pd.DataFrame(cells).to_json("mixed.json", orient="records")
+        for path in ("mixed.xlsx", "mixed.json"):
+            values = margrave("predict", name, path, "--decisions").table["decision"].cast(float)
+            assert values.to_list() == client.model(name).decision_function(cells).tolist()
