@@ -21,6 +21,10 @@ def suits_sparse(density: float, width: int) -> bool:
     return bool(width > 32 and density <= 0.3)
 
 
+def as_dense(rows: Rows) -> Floats:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
 def dense_if_small(rows: Rows, cells: int) -> Rows:
     """For the kernel sum, which finds a few rows' zeros faster than SciPy can handle a matrix."""
     if isinstance(rows, csr_array) and rows.shape[0] * rows.shape[1] <= cells:

@@ -6,7 +6,14 @@ import numpy as np
 from numba import float64, int64
 from scipy.sparse import csr_array
 
-from margrave_server.learn.arrays import Floats, Indices, Rows, dense_if_small, require_array
+from margrave_server.learn.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    as_dense,
+    dense_if_small,
+    require_array,
+)
 from margrave_server.learn.compiled import compiled, reads, writes
 from margrave_server.learn.max_margin.column_scales import scale_columns
 from margrave_server.learn.work import checkpoint
@@ -94,8 +101,7 @@ class Partition:
         columns, starts = normals.indices.astype(np.int64), normals.indptr.astype(np.int64)
         size = _BLOCK_CELLS // max(width, 1) + 1
         for start in range(0, count, size) if len(self.offsets) else ():
-            block = rows if count <= size else rows[start : start + size]
-            dense = block.toarray() if isinstance(block, csr_array) else block
+            dense = as_dense(rows if count <= size else rows[start : start + size])
             out = cells[start : start + size]
             _route(
                 dense, np.asarray(normals.data), columns, starts, self.offsets, self.children, out

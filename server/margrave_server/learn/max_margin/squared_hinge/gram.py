@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from scipy.sparse import csr_array
 
-from margrave_server.learn.arrays import Floats, Indices, dense_if_small
+from margrave_server.learn.arrays import Floats, Indices, as_dense, dense_if_small
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.kernels.sums import kernel_sum
@@ -53,8 +52,7 @@ class Gram:
         rows = self.rows if down is None else self.rows[down]
         if self.kernel.name == "precomputed":
             values = rows[:, self._origins if across is None else self._origins[across]]
-            dense = values.toarray() if isinstance(values, csr_array) else values
-            return np.ascontiguousarray(dense, dtype)
+            return np.ascontiguousarray(as_dense(values), dtype)
         others = None if across is down else self.rows if across is None else self.rows[across]
         return kernel_matrix(self.kernel, rows, others, dtype)
 
