@@ -108,7 +108,7 @@ def test_novelty_is_uniform_on_usual_rows_and_high_on_new_combinations(client, n
 def test_a_value_that_the_model_clips_is_novel(client, name):
     X = np.random.default_rng(0).normal(size=(200, 30))
     model = client.fit(name, X, X[:, 0] > 0, LINEAR)
-    assert model.novelty(np.r_[1e5, np.zeros(29)])[0] == 1
+    assert model.novelty(np.outer([1e5, 1e200], np.eye(30)[0])).tolist() == [1, 1]
 
 
 def test_a_weight_is_that_many_rows_in_any_order(client, name):

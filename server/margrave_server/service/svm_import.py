@@ -9,7 +9,7 @@ from margrave.errors import Malformed
 from margrave.results.model import ModelInfo
 from margrave.specs import Label, MaxMargin
 from margrave_server.features.preparation import affine_preparation
-from margrave_server.learn.arrays import Floats, Indices, Rows, require_array
+from margrave_server.learn.arrays import Floats, Indices, Rows, as_dense, require_array
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.explanation.reference import Reference
 from margrave_server.learn.kernels.expansion import KernelExpansion
@@ -108,5 +108,4 @@ def _from_support_vectors(
 
 
 def _planes(normals: Rows, biases: Floats) -> Planes:
-    dense = normals if isinstance(normals, np.ndarray) else normals.toarray()
-    return Planes(np.ascontiguousarray(dense), biases)
+    return Planes(np.ascontiguousarray(as_dense(normals)), biases)

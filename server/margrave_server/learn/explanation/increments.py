@@ -85,11 +85,8 @@ class Increments:
         new = _single(rows[changes.rows, changes.cells] - origin[changes.cells])
         changes = changes._replace(cells=used.searchsorted(changes.cells))
         sums = np.zeros((np.count_nonzero(changes.closes_step), len(surface.biases)))
-        tiles = tiling.tiles(starts, bare=True)
-        distances, centres = (
-            np.vstack([_single(tile) for _, tile in tiles]),
-            tiling.centred(np.float32),
-        )
+        distances = np.vstack([_single(tile) for _, tile in tiling.tiles(starts, bare=True)])
+        centres = tiling.centred(np.float32)
         for first in range(0, len(distances), _STRIP):
             checkpoint()
             strip = slice(first, first + _STRIP)

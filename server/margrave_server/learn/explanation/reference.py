@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,6 +12,7 @@ from scipy.sparse import csr_array
 
 from margrave_server.learn.arrays import Rows, require_array
 from margrave_server.learn.contract import Examples
+from margrave_server.learn.kernels.tiling import Tiling
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,6 +38,11 @@ class Reference:
 
     def __len__(self) -> int:
         return int(self.rows.shape[0])
+
+    @cached_property
+    def tiling(self) -> Tiling:
+        """For squared distances to the rows."""
+        return Tiling(None, self.rows)
 
     @classmethod
     def of(cls, examples: Examples) -> "Reference":

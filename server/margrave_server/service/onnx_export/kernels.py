@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, hstack
 
-from margrave_server.learn.arrays import Floats, Rows
+from margrave_server.learn.arrays import Floats, Rows, dense_if_small
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.service.onnx_export.graph import Graph, Value
 
 # ONNX has no sparse product, and the loop that stands in for it is slow. So a sparse matrix is
 # written out in full if that takes at most 8 MiB, or if a twentieth of it is occupied.
-_SMALL_CELLS, _DENSE_SHARE = 2**20, 0.05
+_SMALL_CELLS, _CELLS_PER_ENTRY = 2**20, 20
 # In an L1 distance, a product with this many values of a column costs as much as its differences.
 _FEW_VALUES = 4
 # Times any squared distance that float32 inputs can have, this stays finite.
@@ -124,7 +124,4 @@ def _sum_over_entries(
 
 
 def _dense_if_cheap(matrix: Rows) -> Rows:
-    cells = matrix.shape[0] * matrix.shape[1]
-    if isinstance(matrix, csr_array) and cells <= max(_SMALL_CELLS, matrix.nnz / _DENSE_SHARE):
-        return matrix.toarray()
-    return matrix
+    return dense_if_small(matrix, max(_SMALL_CELLS, _CELLS_PER_ENTRY * matrix.size))
