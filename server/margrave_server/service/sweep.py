@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from margrave.results.boundary import Hyperplane
 from margrave.results.sweep import Picture, SweepStep, SweepSummary
 from margrave_server.features.preparation import Preparation
 from margrave_server.features.table import ColumnRoles, LabelledTable
+from margrave_server.learn.arrays import as_dense
 from margrave_server.learn.boundary import picture
 from margrave_server.learn.boundary.best_plane import (
     angle_between,
@@ -108,7 +108,7 @@ def _picture(
     if not (is_numeric and preparation.width == len(places) == 2):
         return None
     shown = examples.take(picture.shown_rows(examples))
-    rows = csr_array(shown.rows).toarray()
+    rows = as_dense(shown.rows)
     corners = picture.frame(rows)
     return Picture(
         columns=tuple(names[at] if names else f"column {at}" for at in sources),

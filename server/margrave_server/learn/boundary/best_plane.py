@@ -9,16 +9,16 @@ from margrave.errors import NotSeparable
 from margrave.results.boundary import BoundaryScore, Hyperplane
 from margrave_server.learn.arrays import Floats
 from margrave_server.learn.boundary.climb import distinct
-from margrave_server.learn.boundary.descent import LEAST_GAIN, descend
+from margrave_server.learn.boundary.descent import LEAST_GAIN, LevenbergMarquardt
 from margrave_server.learn.boundary.mixture import Mixture
 from margrave_server.learn.boundary.score import Section
 from margrave_server.learn.boundary.starts import Screening, starts_near
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.max_margin.linear_solver import solve_pairs
 
-# Caps on the work at each σ, and on the length of a sweep.
+# Caps on the descents at each σ, on the rows whose projections they watch, and on a sweep's length.
 _ROUNDS = 4
-_MOST_FEET = 256
+_MOST_ROWS = 256
 _MOST_ADDED_SIGMAS = 16
 # Below this share of the margin, any gain would be lost in the rounding of the log score.
 _LEAST_SIGMA = 1e-6
@@ -82,7 +82,7 @@ def _improve(
         return section, score
     probes = np.vstack([score.point, _likely_places(section.mixture(score.sigma))])
     for _ in range(_ROUNDS):
-        plane, seen = descend(section, score.sigma, widest_margin, probes)
+        plane, seen = LevenbergMarquardt(section, score.sigma, widest_margin, probes).descend()
         if not seen < score.log_score - LEAST_GAIN:
             break
         trial = Section.by_plane(section.examples, plane)
@@ -98,7 +98,7 @@ def _improve(
 def _likely_places(mixture: Mixture) -> Floats:
     """Distinct points near which the peaks should be, in the rows' columns."""
     # The heaviest rows include the support vectors, each of which has a peak at small σ.
-    heaviest = mixture.space.pick(np.arange(min(len(mixture), 2 * mixture.space.width, _MOST_FEET)))
+    heaviest = mixture.space.pick(np.arange(min(len(mixture), 2 * mixture.space.width, _MOST_ROWS)))
     starts = np.vstack([starts_near(mixture, Screening(mixture).seeds()), heaviest])
     apart = distinct(mixture, starts, mixture.shares(starts)[0], len(starts), apart=0.4)
     return mixture.space.chart.to_columns(starts[apart])

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from margrave.results.boundary import Hyperplane
-from margrave_server.learn.arrays import Floats, Rows
+from margrave_server.learn.arrays import Floats, as_dense
 from margrave_server.learn.boundary.climb import climb, distinct
 from margrave_server.learn.boundary.coordinates import project
 from margrave_server.learn.boundary.mixture import Mixture
@@ -43,33 +43,26 @@ class _Linearisation:
     rises: Floats
 
 
-def descend(
-    section: Section, sigma: float, widest_margin: float, probes: Floats
-) -> tuple[Hyperplane, float]:
-    """The plane that is reached, and the highest log score seen on it.
+class LevenbergMarquardt:
+    """A move θ adds θ·(1, axes (x − centre)) to the signed distance of each point x.
 
     `probes` are points of the section's plane near which peaks are, or may arise.
     """
-    assert section.plane
-    return _LevenbergMarquardt(section, sigma, widest_margin, probes).run(section.plane)
-
-
-class _LevenbergMarquardt:
-    """A move θ adds θ·(1, axes (x − centre)) to the signed distance of each point x."""
 
     def __init__(
         self, section: Section, sigma: float, widest_margin: float, probes: Floats
     ) -> None:
         assert section.plane
         self._examples, self._sigma, self._probes = section.examples, sigma, probes
+        self._start = section.plane
         self._counts = signed_weights(section.examples)
         self._sides, self._clearance = np.sign(section.heights), _CLEARANCE * widest_margin
         # Moving the plane by this much changes the log score by about 1.
         self._unit = min(sigma**2 / widest_margin, widest_margin)
         normal, _ = unit_form(section.plane)
-        guards = section.examples.rows[np.argsort(abs(section.heights))[:_NEAR_ROWS]]
+        nearest = section.examples.rows[np.argsort(abs(section.heights))[:_NEAR_ROWS]]
         self._centre = probes.mean(axis=0)
-        near = np.vstack([probes, _dense(guards)]) - self._centre
+        near = np.vstack([probes, as_dense(nearest)]) - self._centre
         along = (near - np.outer(near @ normal, normal)) / math.sqrt(len(near))
         _, spreads, axes = np.linalg.svd(along, full_matrices=False)
         kept = np.flatnonzero(spreads > 1e-9 * abs(near).max())[:_MOST_AXES]
@@ -78,8 +71,9 @@ class _LevenbergMarquardt:
         # At a minimum, at most one more peak than there are unknowns is level with the highest.
         self._climbers = len(kept) + 4
 
-    def run(self, plane: Hyperplane) -> tuple[Hyperplane, float]:
-        here, damping = self._linearise(plane, self._probes[:0]), 1.0
+    def descend(self) -> tuple[Hyperplane, float]:
+        """The plane that is reached, and the highest log score seen on it."""
+        here, damping = self._linearise(self._start, self._probes[:0]), 1.0
         # Where the score is flat, only a long move gains enough to be tried.
         while damping > 1e-4 and self._move(here, damping)[1] < 100 * LEAST_GAIN:
             damping /= 100
@@ -131,7 +125,7 @@ class _LevenbergMarquardt:
         scale, sizes = self._unit / math.sqrt(damping), np.exp(here.values - top)
         slopes = -(scale * sizes * here.rises)[:, None] * self._coordinates(here.witnesses)
         near = np.argsort(abs(here.heights))[:_NEAR_ROWS]
-        levers = self._sides[near, None] * self._coordinates(_dense(self._examples.rows[near]))
+        levers = self._sides[near, None] * self._coordinates(as_dense(self._examples.rows[near]))
         slacks = (abs(here.heights[near]) - self._clearance) / scale
         level = np.repeat([1.0, 0.0], [2 * len(sizes), len(near)])
         shortest = _least_distance(
@@ -151,7 +145,3 @@ def _least_distance(matrix: Floats, lower: Floats) -> Floats:
     except (RuntimeError, ValueError):
         return np.full(matrix.shape[1], np.nan)
     return -residual[:-1] / (float(residual[-1]) or np.nan)
-
-
-def _dense(rows: Rows) -> Floats:
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 from scipy.sparse import diags_array
 
-from margrave_server.learn.arrays import Floats, Rows
+from margrave_server.learn.arrays import Floats, Rows, as_dense
 from margrave_server.learn.max_margin.linear_solver.binary import BinarySolver
 from margrave_server.learn.max_margin.linear_solver.coordinate import descend
 from margrave_server.learn.max_margin.linear_solver.packed import pack
@@ -21,11 +21,13 @@ from margrave_server.learn.work import checkpoint
 
 # The start's Σ C σ². As σ falls below the margin, it becomes the max-margin plane.
 _START_C = 1000.0
-# A start need not be exact. On wide rows, a few rounds of coordinate descent halve the fit's time.
+# A start need not be exact. On noisy text, a few rounds of coordinate descent in its place make the
+# whole fit six times as fast.
 _START_TOL = 1e-5
 _ROUGH_ROUNDS = 8
 # Below this share of the margin, a smaller σ turns the plane by less than rounding does.
 _SHARPEST = 1e-5
+# A safeguard: a few runs are usual.
 _MOST_RESTARTS = 200
 # By then the Hessian that preconditions a run is stale.
 _STEPS_PER_RUN = 25
@@ -118,8 +120,7 @@ class ParzenError:
         diagonal[:-1] += curvatures.sum()
         if len(diagonal) > _WIDEST_FACTOR:
             return diags_array(1 / np.maximum(diagonal, np.quantile(diagonal, 0.99)), format="csr")
-        model = rows.T @ rows
-        model = model if isinstance(model, np.ndarray) else model.toarray()
+        model = as_dense(rows.T @ rows)
         np.fill_diagonal(model, diagonal * (1 + 1e-10))
         root = dtrtri(dpotrf(model)[0])[0]
         return root @ root.T

@@ -74,7 +74,7 @@ def _solve_share(task: tuple[Examples, Floats, Kernel, float | None], share: sli
 
 
 class PairsSolver:
-    """For a share of the small pairs' batches and of the large pairs, solved `solves` times."""
+    """Solves all the pairs or, on a cluster, a `share` of them. It will be used `solves` times."""
 
     def __init__(
         self,

@@ -70,16 +70,7 @@ def _gather(
 def _combine(
     values: NDArray[Any], rows: Indices, columns: Indices, weights: Floats, total: Floats
 ) -> None:
-    """Four rows at a time, to share the work on `columns` and `total`."""
-    whole = len(rows) - len(rows) % 4
-    for row in range(0, whole, 4):
-        a, b = values[rows[row]], values[rows[row + 1]]
-        c, d = values[rows[row + 2]], values[rows[row + 3]]
-        p, q, r, s = weights[row], weights[row + 1], weights[row + 2], weights[row + 3]
+    for row in range(len(rows)):
+        source, weight = values[rows[row]], weights[row]
         for k in range(len(columns)):
-            column = np.uint64(columns[k])
-            total[k] += (p * a[column] + q * b[column]) + (r * c[column] + s * d[column])
-    for row in range(whole, len(rows)):
-        a, p = values[rows[row]], weights[row]
-        for k in range(len(columns)):
-            total[k] += p * a[np.uint64(columns[k])]
+            total[k] += weight * source[np.uint64(columns[k])]

@@ -158,7 +158,7 @@ def _working_set(dual: Dual, kept: Indices, fresh: int, violation: float, turn: 
     available[kept] = False
 
     def worst(ends: Floats, side: int, count: int) -> Indices:
-        (rows,) = (available & (coefficients != ends)).nonzero()
+        rows: Indices = (available & (coefficients != ends)).nonzero()[0]
         if len(rows) > count:
             rows = rows[(side * gradient[rows]).argpartition(count)[:count]]
             rows.sort()

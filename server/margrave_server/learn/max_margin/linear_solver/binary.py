@@ -23,6 +23,10 @@ _WIDEST_INTERIOR = 1000
 _THINNING = 8
 # A sample is solved only until the hinge's corner is about as narrow as the sampling error.
 _ROUGH = 0.7
+# A sample is worth solving only with this many rows, and this many for each column.
+_LEAST_SAMPLE, _SAMPLE_PER_COLUMN = 300, 30
+# Past this many rows for each column, Newton's steps are cheaper than coordinate descent's passes.
+_TALL = 20
 # A hard margin is polished this far, so that mirror-image rows cancel in a boundary score.
 _POLISHED = 1e-14
 
@@ -45,6 +49,8 @@ class BinarySolver:
 
     def solve(self, problem: PlaneProblem) -> Point:
         """The best point found, which the caller must check. May raise `HullsMeet`."""
+        # A plane rests on about as many rows as it has columns, so screening starts with a few
+        # times that, and adds any that it missed.
         if problem.hard:
             chosen = _sample(problem, 6 * problem.width + 200)
             capped = np.zeros(len(problem), np.bool_)
@@ -64,7 +70,7 @@ class BinarySolver:
     def _start(self, problem: PlaneProblem) -> tuple[Point, float | None]:
         """A point and a penalty to go on from. With many rows, they come from a sample."""
         count = len(problem) // _THINNING
-        if count < max(300, 30 * problem.width):
+        if count < max(_LEAST_SAMPLE, _SAMPLE_PER_COLUMN * problem.width):
             return self._first_phase(problem), None
         sample = problem.take(_sample(problem, count))
         for sign in (-1, 1):
@@ -83,7 +89,7 @@ class BinarySolver:
         return assess(problem, point.plane, unclipped.clip(0, problem.bounds)), penalty / _THINNING
 
     def _first_phase(self, problem: PlaneProblem) -> Point:
-        if not problem.wide or len(problem) > 20 * problem.width:
+        if not problem.wide or len(problem) > _TALL * problem.width:
             return origin(problem)
         point, rounds = descend(problem, self._tol)
         self.rounds += rounds

@@ -36,6 +36,8 @@ def descend(problem: PlaneProblem, tol: float, most_rounds: float = np.inf) -> t
         rounds += 1
         point = assess(problem, plane, multipliers)
         free = int(np.count_nonzero(point.clearances[multipliers > 0] <= 0))
+        # Roughly what Newton would cost, by factors or by conjugate gradients, and so how many of
+        # these rounds. The constants are the Python around each.
         size = min(free, problem.width)
         newton = min(1e6 + 60 * size**2 + size**3 / 3, 1e4 * free * per_row)
         budget = newton / ((visits + count) * per_row + 1e5)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from margrave.errors import NotConverged
-from margrave_server.learn.arrays import Floats, Indices, Rows, suits_sparse
+from margrave_server.learn.arrays import Floats, Indices, Rows, as_dense, suits_sparse
 from margrave_server.learn.kernels.points import Layout
 
 # The last column of every row. Beside rows of length about 1, coordinate descent likes this size.
@@ -48,8 +48,7 @@ class Frame:
                 framed = hstack([moved / scale, last], format="csr")
             else:
                 framed = np.empty((count, width + 1))
-                dense = rows if isinstance(rows, np.ndarray) else rows.toarray()
-                scale = _scale(np.subtract(dense, layout.origin, out=framed[:, :-1]))
+                scale = _scale(np.subtract(as_dense(rows), layout.origin, out=framed[:, :-1]))
                 framed[:, -1] = BIAS_CELL * scale
                 framed *= 1 / scale
             frame = cls(framed, np.arange(width), layout.origin, scale)._without_empty_columns()
@@ -91,6 +90,7 @@ class Frame:
         if isinstance(rows := self.rows, np.ndarray):
             return self
         used = np.zeros(rows.shape[1], np.bool_)
+        # One column always stays beside the bias, so that w is never empty.
         used[0] = used[rows.indices] = True
         kept = np.flatnonzero(used)
         places = np.empty(len(used), rows.indices.dtype)

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 from scipy.optimize import nnls
 
-from margrave_server.learn.arrays import Floats, Indices, Rows
+from margrave_server.learn.arrays import Floats, Indices, Rows, as_dense
 from margrave_server.learn.max_margin.linear_solver.problem import PlaneProblem
 
 # Hulls that are this close in every column, relative to the rows' sizes, meet up to rounding.
@@ -48,7 +48,7 @@ def _nearest_combination(problem: PlaneProblem, weights: Floats) -> Floats:
         rest = np.linspace(len(top), len(ranked) - 1, len(tried) // 2).astype(np.int64)
         tried = np.append(top, ranked[rest])
         cells = _used_columns(problem.rows[tried])
-    dense = cells if isinstance(cells, np.ndarray) else cells.toarray()
+    dense = as_dense(cells)
     signed = dense / _sizes(dense) * problem.signs[tried, None]
     system = np.vstack([signed.T, np.ones(len(tried))])
     shares = np.zeros(len(problem))
@@ -62,6 +62,4 @@ def _used_columns(rows: Rows) -> Rows:
 
 
 def _sizes(rows: Rows) -> Floats:
-    largest = abs(rows).max(axis=0)
-    dense = largest if isinstance(largest, np.ndarray) else largest.toarray().ravel()
-    return np.maximum(dense, np.finfo(np.float64).tiny)
+    return np.maximum(as_dense(abs(rows).max(axis=0)).ravel(), np.finfo(np.float64).tiny)

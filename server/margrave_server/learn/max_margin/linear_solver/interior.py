@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave_server.learn.arrays import Floats
+from margrave_server.learn.arrays import Floats, as_dense
 from margrave_server.learn.max_margin.linear_solver.directions import solve_definite
 from margrave_server.learn.max_margin.linear_solver.problem import (
     PlaneProblem,
@@ -53,7 +53,7 @@ class _Program:
     """
 
     def __init__(self, problem: PlaneProblem) -> None:
-        rows = problem.rows if isinstance(problem.rows, np.ndarray) else problem.rows.toarray()
+        rows = as_dense(problem.rows)
         self.sizes = np.maximum(abs(rows).max(axis=0), 1e-30)
         self.sizes[~rows.any(axis=0)] = 1.0
         self.soft = 0 if problem.hard else len(problem)

@@ -51,6 +51,7 @@ class Newton:
         """One round. The penalty rises only after a round that finished on the right rows."""
         near = self._near_rows()
         point, steps = self._minimise(near)
+        # Did a row that was left out come to violate more than the near ones do?
         if len(near) < len(self._problem) and point.violation > -2 * point.clearances[near].min():
             if point.objective > 1.2 * self._point.objective:
                 # The rows left out were holding the plane in place.

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from margrave.errors import NotConverged, NotSeparable
-from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.arrays import Floats, Indices, as_dense
 from margrave_server.learn.contract import Examples
 from margrave_server.learn.kernels.kernel import Kernel
 from margrave_server.learn.max_margin import kernel_solver
@@ -95,9 +95,7 @@ def _solve_small_pairs(examples: Examples, settings: _Settings) -> dict[int, Pai
         (len(solutions), len(examples)),
     )
     if settings.keeps_planes:
-        planes = coefficients @ rows
-        planes = planes.toarray() if isinstance(planes, csr_array) else planes
-        for solution, plane in zip(solutions, planes, strict=True):
+        for solution, plane in zip(solutions, as_dense(coefficients @ rows), strict=True):
             solution.plane = plane
     sizes, lengths = abs(coefficients), np.sqrt((rows * rows).sum(axis=1))
     norms, violations, gaps, objectives = (
