@@ -70,7 +70,7 @@ class Categories(ColumnEncoder):
                 ranked = ranked[:_COMMONEST]
                 message = f"all but the {_COMMONEST} commonest categories count as one"
                 training.findings.add("rare_categories", message, self.column)
-        is_key = _LEAST_KEYS <= len(ranked) >= totals.sum() / _MOST_ROWS_PER_KEY
+        is_key = len(ranked) >= max(_LEAST_KEYS, totals.sum() / _MOST_ROWS_PER_KEY)
         if is_key and training.is_related(codes, _TAIL_LEVEL):
             message = (
                 "many values with a few rows each tell the classes apart, so held-out figures hold "

@@ -32,6 +32,7 @@ _LEAST_DAYS: dict[Part, float] = {"hour": 0.9, "weekday": 13, "month": 330}
 # Each part is a sine and a cosine of these multiples of its angle. The second tells the two rush
 # hours from noon.
 HARMONICS = (1, 2)
+# Each date has four tests, so each is stricter than the usual 5%.
 _PART_LEVEL = 0.01
 # The test of a trend. Fewer rows than two for each block cannot show that there is none.
 _BLOCKS = 10

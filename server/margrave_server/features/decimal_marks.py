@@ -11,6 +11,7 @@ from margrave_server.features.faults import marked_cells, place
 from margrave_server.features.number_formats import Mark, Numerals
 from margrave_server.features.table import Column, NumberColumn, TextColumn
 
+# A column with fractions has them in many rows.
 _SAMPLE_ROWS = 256
 
 

@@ -12,9 +12,9 @@ from itertools import islice
 from typing import Any, Self
 
 import numpy as np
+import scipy  # It loads scipy.special only on use, which spares a server that only predicts.
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import chdtrc
 
 from margrave.results.model import Feature
 from margrave_server.features.blocks import NumberBlocks
@@ -148,7 +148,8 @@ def chi_squared(table: Any) -> tuple[Any, Any]:
 
 def p_value(table: Any) -> Any:
     statistic, freedom = chi_squared(table)
-    return np.where(freedom > 0, chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0)), 1)
+    tail = scipy.special.chdtrc(np.maximum(freedom, 1), np.maximum(statistic, 0))
+    return np.where(freedom > 0, tail, 1)
 
 
 def are_significant(tables: Floats, level: float) -> NDArray[np.bool_]:

@@ -14,7 +14,9 @@ from margrave_server.features.table import NumberColumn
 from margrave_server.learn.arrays import Floats, Indices
 from margrave_server.learn.repeats import scrambled
 
+# Identifiers may repeat a little, where a table has some rows twice.
 UNIQUE_SHARE = 0.9
+# Fewer whole numbers in a row are more likely an example or the levels of an experiment.
 _LEAST_VALUES = 12
 # In fewer rows, sorted numbers that never repeat come about by chance.
 _LEAST_IRREGULAR = 36
@@ -26,6 +28,7 @@ _LEAST_ENTITIES = 100
 _ORIGINS = (1000, 0)
 # Measurements seldom keep five digits that hardly vary.
 _LEAST_CODE = 10_000
+# A long code is kept only on clear evidence that it is related to the classes.
 _LABEL_LEVEL = 0.01
 # A row is not copied more often than this, and this many columns tell copies from other rows.
 _MOST_COPIES = 50
@@ -75,6 +78,7 @@ class Identifiers:
         names = self._training.cells.table.names
         named = names and _NAMES.fullmatch(" ".join(_WORD.findall(names[column])).lower())
         moves = np.sign(np.diff(cells[counts > 0]))
+        # Nine moves in ten go one way, which allows for a table that is sorted by class first.
         in_order = abs(moves.sum()) >= 0.8 * np.abs(moves).sum()
         few_each = counts.sum() <= _MOST_COPIES * len(values)
         if named and (unique or (in_order and few_each)):
@@ -87,12 +91,12 @@ class Identifiers:
         narrow = even and values[0] >= _LEAST_CODE and values[-1] < 1.1 * values[0]
         if narrow and in_order:
             return True
-        # A measurement repeats a value about half as often as it takes two neighbouring ones.
         neighbours = np.count_nonzero(np.diff(values) == 1)
         # An unbroken count with a few rows for each value numbers patients or orders.
         unbroken = few_each and neighbours >= max(_LEAST_ENTITIES, UNIQUE_SHARE * len(values))
         if unbroken and even and (in_order or (leads and narrow and not counts_time(values))):
             return True
+        # A measurement repeats a value about half as often as it takes two neighbouring ones.
         if not unique or 20 * repeats > neighbours:
             return False
         if in_order and even:

@@ -51,12 +51,12 @@ _UNORDERED = (
 # The settings that take a column out of the features, and all of them in order of precedence.
 _NO_FEATURE = {"groups": "groups the rows", "order_by": "orders the rows", "ignore": "as asked"}
 _ROLES = (*_NO_FEATURE, "categorical", "numeric", "text")
+# Three different texts in three rows are as likely to be categories.
 _LEAST_UNIQUE_CELLS = 4
 # Text is free if it has this many words on average, and this share of rows is unlike any other.
-_LEAST_WORDS = 3
+_LEAST_WORDS, _LEAST_NOVELTY = 3, 0.2
 # Shorter phrases and lists of tags are text only if their words say something of the classes.
 _LEAST_TELLING_WORDS = 1.5
-_LEAST_NOVELTY = 0.2
 # More columns of identifiers than this are ranks, which are measurements.
 _MOST_SERIALS = 3
 # If more columns could be identifiers, as in a wide table of counts, only the first are judged.

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from unicodedata import normalize
@@ -17,7 +17,7 @@ from margrave.spelling import fold
 from margrave.wording import listed, shown
 from margrave_server.features.rules import Rules, category_key, value_of
 from margrave_server.features.table import ColumnRoles, LabelColumn
-from margrave_server.learn.arrays import Indices
+from margrave_server.learn.arrays import Floats, Indices
 
 # Without leading zeros, which make a code: 01 and 1 are two classes.
 _WHOLE = re.compile(r"([-+]?(0|[1-9][0-9]{0,17}))([.,]0{1,2}|\.0+(e\+?0+)?)?")
@@ -45,10 +45,48 @@ class Labels:
         return Labels(tuple(compress(self.classes, present)), moved, self.warnings)
 
 
+class _Given:
+    """The distinct labels that are not missing, sorted. Rows are read only to count and to map."""
+
+    def __init__(
+        self, labels: LabelColumn, rules: Rules, classes: Sequence[Label] = (), exact: bool = False
+    ) -> None:
+        self._drops_missing = labels.drop_missing
+        # Slot 0 is a null, and the others are the column's values.
+        self._slots = np.add(np.maximum(labels.codes, -1), 1, dtype=np.int64)
+        self._used = np.bincount(self._slots, minlength=len(labels.values) + 1) > 0
+        present = set(compress(labels.values, self._used[1:]))
+        self.classes = tuple(sorted(_not_missing(present, rules, classes, exact)))
+        if not self.classes:
+            raise InvalidInput("every label is missing", code="missing_label")
+        places = {label: place for place, label in enumerate(self.classes)}
+        self._places = np.array([-1, *(places.get(value, -1) for value in labels.values)])
+
+    def totals(self, counts: Indices) -> Floats:
+        by_slot = np.bincount(self._slots, counts, len(self._places))
+        return np.bincount(self._places + 1, by_slot, len(self.classes) + 1)[1:].astype(np.float64)
+
+    def positions(self, moved: Sequence[int]) -> Indices:
+        """Each row's entry of `moved`, which has one for each class, or -1 without a label."""
+        by_slot: Indices = np.array([*moved, -1], np.int64)[self._places]
+        return by_slot[self._slots]
+
+    def skipped(self) -> tuple[Notice, ...]:
+        """Refuse the rows without a label, or warn that they are skipped."""
+        if not (unlabelled := self._used & (self._places < 0)).any():
+            return ()
+        rows = np.flatnonzero(unlabelled[self._slots])
+        if not self._drops_missing:
+            message = "the label is missing or not finite; label such rows, or skip them"
+            setting = "drop_unlabelled=True"
+            raise InvalidInput(message, code="missing_label", setting=setting, rows=rows)
+        return (Notice("skipped, without a label", code="unlabelled", rows=rows),)
+
+
 def fit_labels(labels: LabelColumn, counts: Indices, roles: ColumnRoles, rules: Rules) -> Labels:
     """The sorted classes of a training table. Rows that count zero times are skipped."""
-    given = _present(labels, rules, exact=roles.categorical_labels and not labels.untyped)
-    totals = np.bincount(given.positions + 1, counts, len(given.classes) + 1)[1:]
+    given = _Given(labels, rules, exact=roles.categorical_labels and not labels.untyped)
+    totals = given.totals(counts)
     ranked = [given.classes[at] for at in np.argsort(-totals, kind="stable").tolist() if totals[at]]
     merged = {label: label for label in ranked}
     warnings: list[Notice] = []
@@ -72,8 +110,9 @@ def fit_labels(labels: LabelColumn, counts: Indices, roles: ColumnRoles, rules: 
         _refuse_measurement(classes, float(totals.sum()))
     places = {label: place for place, label in enumerate(classes)}
     moved = [places[merged[label]] if label in merged else -1 for label in given.classes]
-    positions = np.where(counts > 0, np.array([*moved, -1])[given.positions], -1)
-    return Labels(classes, positions, (*_skipped(given, labels), *warnings))
+    positions = given.positions(moved)
+    positions[counts == 0] = -1
+    return Labels(classes, positions, (*given.skipped(), *warnings))
 
 
 def match_labels(labels: LabelColumn, classes: tuple[Label, ...], rules: Rules) -> Labels:
@@ -83,7 +122,7 @@ def match_labels(labels: LabelColumn, classes: tuple[Label, ...], rules: Rules) 
     final stop. It then takes the only one with its value, since saving a file again may write 0.5
     as 0,50, 01 as 1, or True as 1, but never in both ways.
     """
-    given = _present(labels, rules, classes)
+    given = _Given(labels, rules, classes)
     absent = set(classes) - set(given.classes) if isinstance(classes[0], str) else set(classes)
     steps: list[tuple[Callable[[Label], Hashable], set[Label]]] = [
         (lambda label: label, set(classes)),
@@ -98,17 +137,12 @@ def match_labels(labels: LabelColumn, classes: tuple[Label, ...], rules: Rules) 
         if places[-1] == len(known):
             is_whole = labels.untyped and _WHOLE.fullmatch(str(label).strip())
             known.append(int(_key(str(label))) if is_whole and type(classes[0]) is int else label)
-    positions = np.array([*places, -1], np.int64)[given.positions]
-    return Labels(tuple(known), positions, _skipped(given, labels))
+    return Labels(tuple(known), given.positions(places), given.skipped())
 
 
-def _present(
-    labels: LabelColumn, rules: Rules, classes: Sequence[Label] = (), *, exact: bool = False
-) -> Labels:
-    """The distinct labels that are not missing, sorted."""
-    codes = np.maximum(labels.codes, -1, dtype=np.int64)
-    used = np.bincount(codes + 1, minlength=len(labels.values) + 1)[1:].tolist()
-    present = {value for value, count in zip(labels.values, used, strict=True) if count}
+def _not_missing(
+    present: set[Label], rules: Rules, classes: Sequence[Label], exact: bool
+) -> Iterator[Label]:
     keys = {label: category_key(str(label)) for label in present}
     known = {category_key(str(label)) for label in classes}
     others = [key for key in keys.values() if not rules.is_missing(key)]
@@ -123,22 +157,7 @@ def _present(
             return False
         return not rules.declares_missing(key) and (key in known or exact or key not in missing)
 
-    distinct = tuple(sorted(filter(is_label, present)))
-    places = {label: place for place, label in enumerate(distinct)}
-    positions = np.array([*(places.get(value, -1) for value in labels.values), -1])[codes]
-    if not distinct:
-        raise InvalidInput("every label is missing", code="missing_label")
-    return Labels(distinct, positions)
-
-
-def _skipped(given: Labels, labels: LabelColumn) -> tuple[Notice, ...]:
-    """Refuse the rows without a label, or warn that they are skipped."""
-    if not len(rows := np.flatnonzero(given.positions < 0)):
-        return ()
-    if not labels.drop_missing:
-        message = "the label is missing or not finite; label such rows, or skip them"
-        raise InvalidInput(message, code="missing_label", setting="drop_unlabelled=True", rows=rows)
-    return (Notice("skipped, without a label", code="unlabelled", rows=rows),)
+    return filter(is_label, present)
 
 
 def _merge_spellings(texts: list[str], case: str, warnings: list[Notice]) -> dict[Label, Label]:

@@ -34,13 +34,14 @@ from margrave_server.learn.arrays import Floats, Indices, require_array, require
 
 # An indicator that says nothing of the classes would only add noise to every distance. One that is
 # left out wrongly costs more, so the test is lenient.
-INDICATOR_LEVEL = 0.05
+_INDICATOR_LEVEL = 0.05
 # A handful of rows passes no test, so there it is enough to explain this share of the labels.
 _STRONG_SHARE = 0.5
+# On the sides of splits there are many chances, so there the test is strict.
 _INTERACTION_LEVEL = 0.001
 # The chi-squared test overrates fewer rows than this, and one of the many sides would pass it.
 _FEWEST_MISSING = 5
-# Sparse rows are scaled this many entries at a time, which bounds the memory for their figures.
+# Sparse rows are scaled this many entries at a time, which bounds the temporary arrays.
 _BLOCK_ENTRIES = 1 << 16
 
 
@@ -244,7 +245,7 @@ def _note_missing(
     sides *= (sides[:, 1].sum(axis=1) >= _FEWEST_MISSING)[:, None, None]
     is_related = bool(
         is_tick
-        or are_significant(table, INDICATOR_LEVEL)[0]
+        or are_significant(table, _INDICATOR_LEVEL)[0]
         or chi_squared(table[0])[0] > _STRONG_SHARE * table.sum()
         or are_significant(sides, _INTERACTION_LEVEL).any()
     )

@@ -94,9 +94,12 @@ def _suspects(sample: Sample, moments: Moments) -> Indices:
 def _inlier_range(distinct: Floats) -> tuple[float, float]:
     # A second pass finds the outliers that larger ones hid.
     for _ in range(2):
-        if len(distinct) > 2:
-            low, high = -_greatest_inlier(-distinct[::-1]), _greatest_inlier(distinct)
-            distinct = distinct[(low <= distinct) & (distinct <= high)]
+        if len(distinct) <= 2:
+            break
+        low, high = -_greatest_inlier(-distinct[::-1]), _greatest_inlier(distinct)
+        if (inside := (low <= distinct) & (distinct <= high)).all():
+            break
+        distinct = distinct[inside]
     return distinct[0], distinct[-1]
 
 

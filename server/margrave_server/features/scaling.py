@@ -29,6 +29,7 @@ FILL, OFFSET, SPREAD, LOW, HIGH, PLACEHOLDER, _LOW_FENCE, _HIGH_FENCE = range(8)
 _LEAST_MARGIN = 4.0
 # Outliers that widen the standard deviation less than this are harmless, and stay as they are.
 _FLAT = 1.25
+# Without clipping, a value this far away is as novel as any, and its square is far from overflow.
 _FAR = 1e6
 # The limits are multiples of this, so that no reply gives away the most extreme training cell.
 _LIMIT_GRID = 0.25

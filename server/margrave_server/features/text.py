@@ -10,9 +10,9 @@ from itertools import count
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import chdtrc, chdtri
 
 from margrave.errors import LimitExceeded
 from margrave.results.model import Feature
@@ -38,9 +38,11 @@ _LOWER_CASE_WORDS = bytes.maketrans(
 )
 # A longer number is a phone or order number, of which only the length recurs.
 _LONGEST_NUMBER = 4
+# This bounds the temporary lists and arrays, and the wait for a cancel.
 _BLOCK_TEXTS = 1 << 14
 # The chance that any word of a text that is noise counts as related to the classes.
 _WORD_LEVEL = 0.05
+# Fewer related words may be the prefixes of a key.
 _LEAST_TELLING = 3
 # Text that is noise blurs every distance. One that is dropped wrongly costs more, so it takes this
 # many rows and a lenient test.
@@ -123,7 +125,7 @@ class Text(ColumnEncoder):
 
 
 def has_telling_words(column: TextColumn, training: Training) -> bool:
-    """Whether several words are related to the classes. One or two may be a prefix of a key."""
+    """Whether several words are related to the classes."""
     return bool((_WordStatistics(column, training).evidence > 1).sum() >= _LEAST_TELLING)
 
 
@@ -146,7 +148,7 @@ class _WordStatistics:
         by_class = np.bincount(training.labels, training.counts)
         expected = self.frequencies[table.col] * by_class[table.row] / by_class.sum()
         repeated, freedom = self.frequencies > 1, max(len(by_class) - 1, 1)
-        chance = chdtri(freedom, _WORD_LEVEL / max(repeated.sum(), 1))
+        chance = scipy.special.chdtri(freedom, _WORD_LEVEL / max(repeated.sum(), 1))
         terms = 2 * table.data * np.log(table.data / expected)
         self.evidence = np.bincount(table.col, terms, len(bags.words)) / chance
         pearson = table.data**2 / expected - table.data
@@ -154,7 +156,7 @@ class _WordStatistics:
 
     def are_noise(self) -> bool:
         """Whether they are unrelated to the classes, both singly and all together."""
-        together = chdtrc(self._freedom, max(self._pearson, 0)) < _TEXT_LEVEL
+        together = scipy.special.chdtrc(self._freedom, max(self._pearson, 0)) < _TEXT_LEVEL
         return not (together or (self.evidence > 1).any())
 
 

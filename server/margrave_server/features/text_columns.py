@@ -25,8 +25,9 @@ from margrave_server.learn.arrays import Floats
 _MOST_LEVELS = 12
 # Cells that cannot be read are typos up to this share, and beyond it the column is not numbers.
 _TYPO_SHARE = 0.05
-# A word that this many cells have is meant, as "unknown" is.
-_LEAST_PLACEHOLDER_CELLS = 3
+# A word that this many cells have is meant, as "unknown" is. More such words are categories.
+_LEAST_PLACEHOLDER_CELLS, _MOST_PLACEHOLDERS = 3, 3
+# Enough to tell whether a third or a half of the texts are of some kind.
 _SAMPLE_TEXTS = 200
 # Leading zeros, or more digits than a double holds.
 _CODE = re.compile(r"\s*(0\d+|\d{17,})\s*")
@@ -78,7 +79,7 @@ def as_numbers(column: TextColumn, training: Training, *, declared: bool) -> Wri
     readable &= (numerals.units == unit) | bare
     unread = used & ~readable
     worded = unread & (totals >= _LEAST_PLACEHOLDER_CELLS) & numerals.words(_WORDED.search)
-    if declared or worded.sum() > _LEAST_PLACEHOLDER_CELLS:
+    if declared or worded.sum() > _MOST_PLACEHOLDERS:
         worded[:] = False
     placeholders = tuple(sorted({fold(column.texts[at]) for at in np.flatnonzero(worded)}))
     numbers = WrittenNumbers(NumberFormat("", unit, placeholders), unread & ~worded)

@@ -10,7 +10,7 @@ from margrave.results.model import Weights
 from margrave_server.learn.arrays import Floats
 from margrave_server.learn.kernels.expansion import KernelExpansion
 from margrave_server.learn.planes import Planes
-from margrave_server.service.access import Role
+from margrave_server.service import jobs
 from margrave_server.service.calls import Call
 from margrave_server.service.limits import Limits
 from margrave_server.service.model import Model
@@ -19,7 +19,7 @@ from margrave_server.service.offload import offload
 
 async def weights(call: Call, reference: str) -> tuple[int, Weights]:
     """The version, and its weights."""
-    served = await call.find(reference, Role.MANAGE)
+    served = await jobs.load(call, reference)
     return served.version, await offload(weights_of, served.model, call.backend.limits)
 
 

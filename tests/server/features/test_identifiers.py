@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
 from margrave.errors import InvalidInput
-from margrave_server.features.table import NumberColumn
+from margrave_server.features.table import ColumnRoles, LabelColumn, LabelledTable, NumberColumn
+from margrave_server.service.training_data import prepare
 from tests.server.features.tables import codes, fitted, kinds, prepared, rows, table
 
 RANDOM = np.random.default_rng(0)
@@ -139,3 +140,16 @@ def test_a_wide_table_of_ranks_keeps_them_all():
 def test_copies_that_have_their_own_row_numbers_count_once():
     cells = {"row": list(range(360)), "x": SORTED[RANDOM.permutation(120)].tolist() * 3}
     assert kinds(fitted(cells | {"noise": NOISE[:120].tolist() * 3}))["x"] == "ignored"
+
+
+@pytest.mark.parametrize(
+    ("first", "roles", "is_log"),
+    [(1.77e9, {}, True), (1.77e9, {"ignore": ("t",)}, False), (0, {}, False)],
+)
+def test_unix_times_date_the_rows_although_they_are_left_out(first, roles, is_log):
+    times = first + 420.0 * np.arange(400)
+    labels = LabelColumn(np.arange(400) // 20 % 2, (0, 1))
+    data = LabelledTable(table({"t": times, "drift": NOISE[:400].cumsum()}), labels)
+    preparation, examples = prepare(data, ColumnRoles(**roles), scale=True)
+    assert kinds(preparation)["t"] == "ignored"
+    assert_array_equal(examples.timestamps, times if is_log else None)

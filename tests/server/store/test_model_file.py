@@ -11,7 +11,7 @@ from margrave.results.evaluation import Evaluation
 from margrave.results.model import ModelInfo
 from margrave_server.service.model import read_model
 from margrave_server.service.model_file import container
-from margrave_server.service.model_file.codecs import Record
+from margrave_server.service.model_file.codecs import Attribute, Record
 from margrave_server.service.model_file.info import INFO
 from margrave_server.service.model_file.parts import FORMAT_VERSION
 
@@ -30,6 +30,13 @@ NOT_STORED = {
     },
     Evaluation: {"version"},
 }
+
+
+def test_an_attribute_can_be_renamed_without_changing_the_file():
+    renamed = dataclasses.make_dataclass("Renamed", ["offset"])
+    record = Record(renamed, coef0=Attribute("offset", float))
+    assert record.dump(renamed(1.5)) == {"coef0": 1.5}
+    assert record.load({"coef0": 1.5}, "kernel") == renamed(1.5)
 
 
 def test_no_field_of_a_stored_class_is_forgotten():
