@@ -16,7 +16,7 @@ from margrave_server.learn.max_margin.linear_solver.coordinate import descend
 from margrave_server.learn.max_margin.linear_solver.packed import pack
 from margrave_server.learn.max_margin.linear_solver.problem import PlaneProblem
 from margrave_server.learn.parzen_hyperplane.error import Objective, log_error
-from margrave_server.learn.parzen_hyperplane.steps import Lbfgs, take_steps
+from margrave_server.learn.parzen_hyperplane.steps import take_steps
 from margrave_server.learn.work import checkpoint
 
 # The start's Σ C σ². As σ falls below the margin, it becomes the max-margin plane.
@@ -29,10 +29,6 @@ _ROUGH_ROUNDS = 8
 _SHARPEST = 1e-5
 # A safeguard: a few runs are usual.
 _MOST_RESTARTS = 200
-# By then the Hessian that preconditions a run is stale.
-_STEPS_PER_RUN = 25
-# Work between checks for a cancel.
-_CELLS_PER_CALL = 2**25
 # Past this many columns, the Hessian costs more to form than a run of steps does.
 _WIDEST_FACTOR = 400
 # A row whose t² is this far above the least adds under e⁻³⁵ of that row's error.
@@ -81,16 +77,14 @@ class ParzenError:
         return objective, min(starts, key=lambda start: _evaluate(objective, start)[0])
 
     def _run(self, objective: Objective, start: Floats, tolerance: float) -> LocalMinimum:
-        before, gradient, curvatures = _evaluate(objective, start)
+        checkpoint()
+        before, gradient, curvatures = _evaluate(objective, plane := start.copy())
         preconditioner = pack(self._inverse_hessian(curvatures, objective.sigma))
-        run = Lbfgs.starting(start, gradient, curvatures, preconditioner)
-        value, steps, stop = before, 0, 0
-        while steps == stop < _STEPS_PER_RUN:
-            checkpoint()
-            stop = min(steps + _CELLS_PER_CALL // self._rows.size + 1, _STEPS_PER_RUN)
-            value, slope, steps = take_steps(objective, run, value, tolerance, steps, stop)
+        value, slope, steps = take_steps(
+            objective, preconditioner, plane, gradient, curvatures, before, tolerance
+        )
         settled = slope <= tolerance or before - value <= tolerance**2 + 1e-12 * abs(before)
-        return LocalMinimum(_unit(run.plane), value, slope, steps, settled)
+        return LocalMinimum(_unit(plane), value, slope, steps, settled)
 
     def _starts(self, sigma: float) -> list[Floats]:
         """The plane midway between the classes' means, and the soft-margin plane."""
