@@ -23,6 +23,8 @@ _TRANSPOSED = 2048
 _FEW = lane_count(np.float64)
 # In multiply-adds: less work is done before float32's conversions and checks would be.
 _LEAST_SINGLE_WORK = 1 << 21
+# What checking one sum's bound costs. With 100 classes' pairs, that is more than float32 saves.
+_CHECK_COST = 64
 # Decisions have a scale of 1, so the error bound of a comparison is about the share of rows that
 # must be done again. Past this, float32 saves nothing.
 _MOST_ERROR = 0.5
@@ -121,8 +123,9 @@ class Sums:
 
     def _single_for(self, queries: Rows) -> _SingleTerms | None:
         count, tiling = queries.shape[0], self._tiling
-        work = count * len(tiling.everyone) * tiling.cost_per_value
-        return self._single_terms if count > _FEW and work >= _LEAST_SINGLE_WORK else None
+        cost = len(tiling.everyone) * tiling.cost_per_value
+        pays = count * cost >= _LEAST_SINGLE_WORK and cost >= _CHECK_COST * len(self._biases)
+        return self._single_terms if count > _FEW and pays else None
 
     @cached_property
     def _single_terms(self) -> _SingleTerms | None:
