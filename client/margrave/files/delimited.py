@@ -72,7 +72,8 @@ def _read_regular(block: Block, dialect: Dialect, layout: TableLayout) -> CellBa
             separator=delimiter,
             quote_char=dialect.quote,
             infer_schema=False,
-            null_values="",
+            # Only a quoted empty cell needs this, and it takes a fifth of the time.
+            null_values="" if quoted else None,
         )
     except pl.exceptions.PolarsError:
         return None

@@ -144,7 +144,7 @@ class LaterFile:
         """A column that no model reads keeps its place, but its cells do not leave this machine."""
         numeric = [name for name, kinds in self._kinds.items() if kinds == {"number"}]
         cells = packed(batch.cells, numeric, self.source, self.reading, for_training=False)
-        blank = pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
+        blank = pl.Series(dtype=pl.Boolean).clear(len(batch))
         return pl.DataFrame(
             {
                 sent: cells[name] if name in self._kinds else blank

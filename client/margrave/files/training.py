@@ -85,7 +85,7 @@ def _table(batch: CellBatch, source: Source, reading: Reading, roles: Roles) -> 
     numeric = [name for name in names if name not in as_text]
     sent = packed(cells, numeric, source, reading, for_training=True)
     # An ignored column keeps its place, but its cells do not leave this machine.
-    blank = pl.repeat(None, cells.height, dtype=pl.Boolean, eager=True)
+    blank = pl.Series(dtype=pl.Boolean).clear(cells.height)
     features = pl.DataFrame({name: blank if name in ignore else sent[name] for name in names})
     rows = LabelledRows(features, labels_in(cells[target]), batch.lines, source.unit)
     options: dict[str, Any] = {

@@ -62,7 +62,8 @@ def _for_csv(column: pl.Series) -> pl.Series:
         return column.dt.to_string("iso")
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
-    texts = column.unique().cast(pl.String)
+    dtype = column.dtype
+    texts = dtype.categories if isinstance(dtype, pl.Enum) else column.unique().cast(pl.String)
     formulas = texts.filter(texts.str.contains(_FORMULA) & ~texts.str.contains(_HARMLESS))
     return column.cast(pl.String).replace(formulas, "'" + formulas) if len(formulas) else column
 

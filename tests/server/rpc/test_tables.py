@@ -157,6 +157,7 @@ def test_listed_and_coded_labels_read_alike():
         ({"labels": {"integers": [1], "codes": int32(0, 1)}}, "points past"),
         ({"labels": {"integers": [1, 2], "codes": b""}}, "2 rows but 0 labels"),
         ({"labels": {"integers": [1, 2]}, "weights": [1]}, "2 rows but 1 weights"),
+        ({"labels": {"integers": [1, 2]}, "text_weights": {}}, "a text for each row"),
     ],
 )
 def test_labels_and_weights_must_fit_the_rows(fields, cause):
