@@ -32,7 +32,7 @@ def counts_time(ordered: Floats) -> bool:
         return False
     # A measurement with a large offset has fractions too, but as a time it would span very little.
     start = _TIME_RANGES[inside.argmax(), 0]
-    is_wide = values[-1] - values[0] > (1 if start == _FIRST_YEAR else 1000)
+    is_wide = values[-1] > values[0] + (1 if start == _FIRST_YEAR else 1000)
     return bool(is_wide or (start < 10**9 and np.array_equal(values, np.floor(values))))
 
 
