@@ -18,9 +18,9 @@ from margrave.spelling import GAP_TEXTS, fold
 
 Mask: TypeAlias = NDArray[np.bool_]
 
-# A number that one decimal mark reads as a fraction, and the other as thousands.
-_AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
-# The same within other text, as in $1.234.
+# A mark that cannot be for thousands, by the digits before it or after it.
+_CLEAR_MARK = r"(^\s*[-+]?(0[0-9]*)?|[0-9]{4})MARK|MARK([0-9]{0,2}\s*$|[0-9]{4}|[0-9]*[eE])"
+# A mark that could be, within other text such as $1.234.
 _GROUPED = re.compile(r"[0-9][.,][0-9]{3}(?![0-9.,])")
 # Leading zeros, or more digits than a double holds.
 _CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"
@@ -51,21 +51,20 @@ def packed(
     names = [name for name in names if cells.height and columns[name].dtype == pl.String]
     if names and for_training:
         first = _Text([columns[name].head(_FIRST_ROWS) for name in names], blanks)
-        names = list(compress(names, ~(first.has_words | first.commas.any(axis=1))))
+        names = list(compress(names, ~(first.has_words | first.has_commas)))
     if not names:
         return columns
 
     text = _Text([columns[name] for name in names], blanks)
-    points, commas = text.numbers_with("."), text.commas
-    has_points, has_commas = np.any(points, axis=1), np.any(commas, axis=1)
-    ambiguous = text.are_all_ambiguous(commas if source.points_are_decimal else commas | points)
-    stays_text = text.has_words | ambiguous | (has_points & has_commas)
+    has_commas = text.has_commas
+    ambiguous = text.are_all_ambiguous("," if source.points_are_decimal else "[.,]")
+    stays_text = text.has_words | ambiguous | text.having(r"\.", among=has_commas)
     if for_training:
-        stays_text |= has_commas | text.numbers_with(_CODE, literal=False).any(axis=1)
+        stays_text |= has_commas | text.having(_CODE, among=~stays_text)
     elif not reading.decimal and (ambiguous.any() or any(map(_GROUPED.search, text.words))):
         # The server settles such cells by the other columns' marks. If they agree, one shows it.
-        marked = np.flatnonzero((has_points | has_commas) & ~stays_text)
-        agree = has_points[marked].all() or has_commas[marked].all()
+        marked = np.flatnonzero(text.having("[.,]", among=~stays_text))
+        agree = len(set(has_commas[marked])) == 1
         stays_text[marked[:1] if agree else marked] = True
     stays_text |= np.isnan(text.values).all(axis=1)
     for at in np.flatnonzero(~stays_text):
@@ -79,12 +78,12 @@ class _Text:
     Attributes:
         values: (columns, rows) each cell as a number, with any comma read as a decimal mark. NaN
             is a missing value, and infinity is any other text.
-        commas: (columns, rows) the numbers that have a comma.
+        has_commas, has_words: (columns,) whether any number has a comma, or any cell is a word.
         words: The distinct texts that are neither numbers nor missing.
     """
 
     def __init__(self, columns: list[pl.Series], blanks: Collection[str]) -> None:
-        self._cells = cells = pl.concat(columns)
+        self._columns, cells = columns, pl.concat(columns)
         numbers = cells.cast(pl.Float64, strict=False)
         # Most cells are read by now, and only the rest need the slower steps.
         rest = (numbers.is_null() & cells.is_not_null()).arg_true()
@@ -97,22 +96,26 @@ class _Text:
 
         self.values = numbers.to_numpy(writable=True).reshape(len(columns), -1)
         self.values.put(rest, np.where(unread.is_in(self.words), np.inf, retried))
-        self.commas = np.zeros(self.values.shape, np.bool_)
-        self.commas.put(rest, unread.str.contains(",", literal=True) & retried.is_not_null())
         self.has_words = np.isinf(self.values).any(axis=1)
+        commas = rest.filter(unread.str.contains(",", literal=True) & retried.is_not_null())
+        counts = np.bincount(commas.to_numpy() // len(columns[0]), minlength=len(columns))
+        self.has_commas = counts > 0
 
-    def numbers_with(self, pattern: str, *, literal: bool = True) -> Mask:
-        """(columns, rows) the numbers whose text holds the pattern."""
-        found = self._cells.str.contains(pattern, literal=literal).fill_null(False).to_numpy()
-        return np.asarray(found.reshape(self.values.shape) & np.isfinite(self.values))
+    def having(self, pattern: str, among: Mask, most_rows: int | None = None) -> Mask:
+        """(columns,) those of `among` in which a number's text holds the pattern."""
+        found = among.copy()
+        if among.any():
+            cells = pl.concat([each[:most_rows] for each in compress(self._columns, among)])
+            numbers = np.isfinite(self.values[among, :most_rows])
+            holds = cells.str.contains(pattern).fill_null(False).to_numpy().reshape(numbers.shape)
+            found[among] = (holds & numbers).any(axis=1)
+        return found
 
-    def are_all_ambiguous(self, marked: Mask) -> Mask:
-        """(columns,) whether some cells have a mark, and each of those could mark thousands."""
-        unsure, height = np.asarray(marked.any(axis=1)), marked.shape[1]
-        for most_rows in (_FIRST_ROWS, height):
-            if not unsure.any():
-                break
-            columns, rows = np.nonzero(marked[:, :most_rows] & unsure[:, None])
-            ambiguous = self._cells.gather(columns * height + rows).str.contains(_AMBIGUOUS)
-            unsure[columns[~ambiguous.to_numpy()]] = False
-        return unsure
+    def are_all_ambiguous(self, mark: str) -> Mask:
+        """(columns,) whether some numbers have a mark, and each of those could mark thousands."""
+        # Each test is slower than the last, and sees fewer columns.
+        unsure = np.asarray((np.abs(self.values) < 1000).any(axis=1))
+        clear = _CLEAR_MARK.replace("MARK", mark)
+        unsure &= ~self.having(clear, unsure, _FIRST_ROWS)
+        unsure = self.having(mark, unsure)
+        return unsure & ~self.having(clear, unsure)
