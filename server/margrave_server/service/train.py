@@ -16,6 +16,9 @@ from margrave_server.service.model import Model
 from margrave_server.service.requests import FitRequest
 from margrave_server.service.training_data import prepare
 
+# For work that needs no fitted model. Much of a fit keeps only one core busy.
+_beside = ThreadPoolExecutor(1, thread_name_prefix="beside-fit")
+
 
 def train(request: FitRequest) -> Iterator[tuple[ModelInfo, PickleBuffer]]:
     """Yield the model's description and its file, in a form that leaves the worker uncopied."""
@@ -29,10 +32,6 @@ def train(request: FitRequest) -> Iterator[tuple[ModelInfo, PickleBuffer]]:
 
 def _fit(request: FitRequest) -> Model:
     spec, kind = request.spec, KINDS[request.spec.kind]
-    # Preparing keeps one core busy, and the digest can have another.
-    hashing = ThreadPoolExecutor(1, thread_name_prefix="digest")
-    digest = hashing.submit(data_digest, request.data)
-    hashing.shutdown(wait=False)
     preparation, examples = prepare(
         request.data,
         request.roles,
@@ -43,6 +42,8 @@ def _fit(request: FitRequest) -> Model:
         feature_weights=getattr(spec, "feature_weights", None),
     )
     spec = in_class_order(spec, examples.classes)
+    digest = _beside.submit(data_digest, request.data)
+    reference = _beside.submit(Reference.of, examples)
     # A fold's fit has fewer rows than the whole, and takes about this share of its time.
     own_share = 1 / (1 + 0.7 * request.folds)
     with step(own_share):
@@ -69,4 +70,4 @@ def _fit(request: FitRequest) -> Model:
         cost_per_row=fitted.classifier.cost_per_row,
         notes=dict(sorted(request.notes.items())),
     )
-    return Model(info, preparation, fitted.classifier, Reference.of(examples))
+    return Model(info, preparation, fitted.classifier, reference.result())
