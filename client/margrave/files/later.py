@@ -53,7 +53,9 @@ class LaterFile:
 
     def features(self, batch: CellBatch) -> RawTable:
         table = self._table(batch) if batch.sparse is None else self._sparse_features(batch)
-        decimal = decimal_setting(self.source, self.reading)
+        # True numbers are sent as text if a word is among them, and must not take the model's mark.
+        own_mark = "point" if self.source.points_are_decimal else None
+        decimal = decimal_setting(self.source, self.reading) or own_mark
         return RawTable(table, missing_values=self.reading.gap, decimal=decimal)
 
     def cell(self, batch: CellBatch, row: int, feature: str) -> tuple[str, object]:

@@ -207,3 +207,12 @@ def test_a_true_number_among_text_is_not_read_by_the_decimal_mark(fit, client, m
         for path in ("mixed.xlsx", "mixed.json"):
             values = margrave("predict", name, path, "--decisions").table["decision"].cast(float)
             assert values.to_list() == client.model(name).decision_function(cells).tolist()
+
+
+def test_a_true_number_beside_a_missing_value_word_keeps_its_point(fit, margrave, name):
+    fit("x;y\n0,5;a\n1,5;a\nunknown;b\n2000,5;b\n3000,5;b\n", *LINEAR, "--gap", "unknown")
+    cells = pd.DataFrame({"x": [2.125, "unknown"]})
+    cells.to_excel("later.xlsx", index=False)
+    cells.to_json("later.json", orient="records")
+    for path in ("later.xlsx", "later.json"):
+        assert margrave("predict", name, path).table["prediction"][0] == "a"
