@@ -56,6 +56,7 @@ SPECS = {
 }
 # People explain far fewer rows than they predict.
 EXPLAINED_SHARE = 50
+_ANY_REPLY = "grpc.max_receive_message_length", -1
 
 # The work of one call, by the interfaces that have that call.
 Work = dict[str, Callable[[], object]]
@@ -86,7 +87,7 @@ class Interfaces:
         self.address, self.file, self.onnx = server.address, folder / "table", folder / "m.onnx"
         self.client, self.wait = mg.connect(server.address), wait
         self.concurrent = wait(mg.aio.connect(server.address).__aenter__())
-        self.stub = ClassifierStub(grpc.insecure_channel(server.address))
+        self.stub = ClassifierStub(grpc.insecure_channel(server.address, [_ANY_REPLY]))
         self.inference = triton.InferenceServerClient(server.address)
         self.http = HTTPConnection(str(server.http_address))
         self.estimator = mg.sklearn.MargraveClassifier(client=self.client)

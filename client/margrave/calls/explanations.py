@@ -25,7 +25,9 @@ async def ask_in_pieces(
     timeout: float | None,
 ) -> list[Any]:
     """The replies of "Explain" or "Novelty", all from the version that `model` describes."""
-    cost = _PATHS * model.columns * (model.cost_per_row + _CELL_COST * model.columns)
+    # A sparse row differs from the others in few columns, which its size in bytes shows.
+    columns = min(model.columns, table.size_of(slice(0, table.rows)) // max(4 * table.rows, 1) + 1)
+    cost = _PATHS * columns * (model.cost_per_row + _CELL_COST * columns)
     cost, answers = (cost, model.columns) if method == "Explain" else (1, 1)
     head = getattr(pb, f"{method}Request")(model=f"{model.name}@{model.version}", packed=True)
     whole_call, replies = Attempts(connection, timeout), []
