@@ -124,6 +124,8 @@ class Categories(ColumnEncoder):
             return _MISSING if key else self.null
         if _checksum(key) in self._rare:
             return _RARE
+        if key.endswith(".") and key[:-1] in self._places:
+            return self._places[key[:-1]]
         # A reader may have made 1234 of "01234", or True of "yes".
         return self._by_value.get(value_of(key), _UNSEEN)
 

@@ -96,6 +96,7 @@ def _categories(encoder: Categories, inputs: Inputs) -> Iterator[Value]:
         spellings |= {float(np.array(value, inputs.number_type)): str(value) for value in values}
     else:
         texts = [*encoder.keys, *inputs.rules.missing_texts, *TRUTHS, "0", "1"]
+        texts += [f"{key}." for key in encoder.keys]
         variants = {variant for text in texts for variant in _variants(text)}
         words = max(text.count(" ") for text in variants) + 2
         cells = _fold(g, inputs.texts(encoder.column), words)
