@@ -1,7 +1,6 @@
 """A call that uploads rows and waits for a job, whose progress it sends meanwhile."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
@@ -20,7 +19,8 @@ from margrave_server.service.uploads import receiving
 Plan = Callable[[LabelledTable], Awaitable[object]]
 Encode = Callable[[Any], Message]
 
-_TICK_SECONDS, _HEARTBEAT_SECONDS = 0.05, 2.0
+# Well below the time after which a proxy or a person takes a silent call for dead.
+_HEARTBEAT_SECONDS = 2.0
 
 
 async def answer_job(
@@ -36,36 +36,23 @@ async def answer_job(
 
 
 async def send_events(call: Rpc[Any], job: Awaitable[object], encode: Encode) -> None:
-    """The job's progress and steps, and then its result.
-
-    Progress is repeated, so that no call looks dead. A stage that has no fraction yet waits for a
-    tick, so a small job sends only its result.
-    """
+    """The job's news and then its result. Progress is repeated, so that no call looks dead."""
     # gRPC allows one write at a time.
-    writing = asyncio.Lock()
-    latest = told = Progress("starting")
-    told_at = time.monotonic()
-
-    async def write(reply: Message) -> None:
-        nonlocal told, told_at
-        told, told_at = latest, time.monotonic()
-        async with writing:
-            await call.write(reply)
+    latest, writing = Progress("starting"), asyncio.Lock()
 
     async def tell(event: object) -> None:
         nonlocal latest
-        if not isinstance(event, Progress):
-            await write(await offload(encode, event))
-            return
-        latest = replace(event, warnings=())
-        if event.fraction or event.warnings:
-            await write(encode(event))
+        if isinstance(event, Progress):
+            latest, reply = replace(event, warnings=()), encode(event)
+        else:
+            reply = await offload(encode, event)
+        async with writing:
+            await call.write(reply)
 
     async def keep_repeating() -> None:
         while True:
-            await asyncio.sleep(_TICK_SECONDS)
-            if latest != told or time.monotonic() - told_at > _HEARTBEAT_SECONDS:
-                await write(encode(latest))
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            await tell(latest)
 
     call.tell, heartbeat = tell, asyncio.create_task(keep_repeating())
     try:
