@@ -85,6 +85,13 @@ class Table:
         rows = len(first.values if isinstance(first, NumberColumn) else first.codes)
         return rows, len(self.cells)
 
+    def written_with(self, missing_values: tuple[str, ...], decimal: str) -> "Table":
+        """With a notation of its own, which is checked as a fit's is."""
+        if not (missing_values or decimal):
+            return self
+        ColumnRoles(missing_values=missing_values, decimal=decimal)
+        return replace(self, missing_values=missing_values, decimal=decimal)
+
     def row_numbers(self, rows: Indices) -> Indices:
         """What messages call these rows."""
         return rows + self.first_row if self.origins is None else self.origins[rows]

@@ -1,7 +1,7 @@
 """/v1: predictions for plain rows, descriptions of models, and health."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from margrave.errors import InvalidInput, Malformed, WrongColumns
 from margrave.results.model import ModelInfo, ModelVersion
-from margrave_server.features.table import ColumnRoles, Table
+from margrave_server.features.table import Table
 from margrave_server.http import schemas
 from margrave_server.http.call import HttpCall, Reply, json_reply
 from margrave_server.http.routes import Route
@@ -93,11 +93,8 @@ def _read(request: schemas.PredictRequest, info: ModelInfo, limits: Limits) -> T
     table = table_of_rows(rows, names, limits)
     if names and len(names) != table.shape[1]:
         raise Malformed(f"there are {len(names)} names for {table.shape[1]} columns")
-    if "missing_values" in request or "decimal" in request:
-        spellings = tuple(map(str, request.get("missing_values", ())))
-        given = ColumnRoles(missing_values=spellings, decimal=request.get("decimal", ""))
-        return replace(table, missing_values=given.missing_values, decimal=given.decimal)
-    return table
+    spellings = tuple(map(str, request.get("missing_values", ())))
+    return table.written_with(spellings, request.get("decimal", ""))
 
 
 def _write(served: Served, outputs: Sequence[str], prediction: Prediction) -> Reply:

@@ -1,6 +1,5 @@
 """Tables and labelled chunks from the wire. Sizes are checked against the bytes that came."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,10 +54,7 @@ def read_table(message: pb.Table, limits: Limits, first_row: int = 0) -> Table:
         raise InvalidInput("the table has no columns")
     if names and len(names) != width:
         raise Malformed(f"the table has {width} columns but {len(names)} names")
-    if message.missing_values or message.decimal:
-        given = ColumnRoles(missing_values=tuple(message.missing_values), decimal=message.decimal)
-        return replace(table, missing_values=given.missing_values, decimal=given.decimal)
-    return table
+    return table.written_with(tuple(message.missing_values), message.decimal)
 
 
 def read_chunk(message: pb.Chunk, limits: Limits, first_row: int) -> LabelledTable:
