@@ -19,6 +19,7 @@ from margrave_server.features.faults import column_list, column_name, marked_cel
 from margrave_server.features.identifiers import UNIQUE_SHARE, Identifiers, could_be_identifiers
 from margrave_server.features.names import named_by, repeated_name
 from margrave_server.features.number_columns import (
+    LAST_YEAR,
     could_be_skewed,
     log_knee,
     rising_columns,
@@ -61,7 +62,7 @@ _LEAST_TELLING_WORDS = 1.5
 _MOST_SERIALS = 3
 # If more columns could be identifiers, as in a wide table of counts, only the first are judged.
 _MOST_JUDGED = 32
-# Each time is tested for being the rows' own. Many such columns are signals that lie near 2048.
+# Each time is tested for being the rows' own. A table with more such columns holds amounts.
 _MOST_TIMES = 4
 # A shorter table is more likely an example, which may be sorted or lie near 2000 by accident.
 _LEAST_LOG_ROWS, _LEAST_TIMED_ROWS = 100, 20
@@ -294,8 +295,10 @@ class _Inference:
         for columns, least_rows in (times, _LEAST_TIMED_ROWS), (rising, _LEAST_LOG_ROWS):
             if columns and training.scale and training.counts.sum() >= least_rows:
                 self.formats |= dict.fromkeys(columns, replace(encoder.format, is_time=True))
-        # A column that only rises may be whatever the table is sorted by, so it dates no row.
-        training.times.update(islice(times.items(), _MOST_TIMES))
+        # A column that only rises may be whatever the table is sorted by, and logs are not stamped
+        # in years. So neither dates a row.
+        stamps = ((at, cells) for at, cells in times.items() if np.nanmedian(cells) > LAST_YEAR)
+        training.times.update(islice(stamps, _MOST_TIMES))
 
     def _find_serials(self, encoder: Numbers) -> list[int]:
         suspects = could_be_identifiers(encoder.in_training(self.training).sample)

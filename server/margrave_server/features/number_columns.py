@@ -5,10 +5,10 @@ import numpy as np
 from margrave_server.features.blocks import Sample
 from margrave_server.learn.arrays import Floats, Indices
 
-_FIRST_YEAR, _LAST_YEAR = 1900, 2100
+_FIRST_YEAR, LAST_YEAR = 1900, 2100
 # Years, alone or with more digits as in 20240131; a spreadsheet's days; Unix time in s and in ms.
 _TIME_RANGES = np.array(
-    [(_FIRST_YEAR * 100**pairs, _LAST_YEAR * 100**pairs) for pairs in range(6)]
+    [(_FIRST_YEAR * 100**pairs, LAST_YEAR * 100**pairs) for pairs in range(6)]
     + [(36_526, 51_136), (10**9, 22 * 10**8), (10**12, 22 * 10**11)]
 )
 # Standardising squeezes most of a column into a point if this share of its cells is this many times

@@ -141,13 +141,15 @@ def test_a_threshold_needs_two_classes(client):
         client.fit("auto", np.eye(3), [0, 1, 2], mg.Auto(threshold=0.2))
 
 
-def test_a_log_of_readings_is_judged_by_blocks_of_time(client):
+@pytest.mark.parametrize("dtype", ["datetime64[s]", np.int64])
+def test_a_log_of_readings_is_judged_by_blocks_of_time(client, dtype):
     """Three drifting sensors tell a row's neighbours in time, and only the fourth its label."""
     random = np.random.default_rng(0)
     y = np.repeat(random.random(60) < 0.5, 20)
     drifts = random.normal(size=(1200, 3)).cumsum(axis=0)
+    times = np.datetime64("2026-03-02T00:00:00") + np.arange(1200) * np.timedelta64(7, "m")
     table = {
-        "time": np.datetime64("2026-03-02T00:00") + np.arange(1200) * np.timedelta64(7, "m"),
+        "time": times.astype(dtype),
         **{f"drift {at}": drifts[:, at] for at in range(3)},
         "light": y + random.normal(size=1200) * 0.4,
     }
