@@ -18,7 +18,7 @@ from margrave_server.learn.explanation.reference import Reference, cells_per_row
 from margrave_server.learn.kernels.tiling import kernel_matrix
 from margrave_server.learn.max_margin.column_scales import scale_columns
 from margrave_server.learn.planes import Planes
-from margrave_server.learn.work import in_threads
+from margrave_server.learn.work import in_threads, thread_count
 
 # Multiply-adds for one row: about 10 ms. Each start has two paths, in opposite orders, which
 # together share any interaction of two columns equally.
@@ -77,7 +77,10 @@ class Paths:
             contributions[block] = self._contributions(rows[block], outputs[block])
 
         most_steps = len(self.multipliers) * (cells_per_row(rows) + cells_per_row(self.starts))
-        in_threads(fill, hybrids.blocks(len(labels), most_steps * self.classifier.class_count))
+        # A row is costly, so even a few are shared among the threads.
+        blocks = hybrids.blocks(len(labels), most_steps * self.classifier.class_count)
+        count = min(-(-len(blocks) // thread_count()) * thread_count(), len(labels))
+        in_threads(fill, np.array_split(np.arange(len(labels)), count) if count else [])
         return labels, contributions, self.at_starts.mean(axis=0)[outputs]
 
     def _contributions(self, rows: Rows, outputs: Indices) -> Floats:
