@@ -124,8 +124,8 @@ class Categories(ColumnEncoder):
             return _MISSING if key else self.null
         if _checksum(key) in self._rare:
             return _RARE
-        if key.endswith(".") and key[:-1] in self._places:
-            return self._places[key[:-1]]
+        if (bare := key.rstrip(".")) in self._places:
+            return self._places[bare]
         # A reader may have made 1234 of "01234", or True of "yes".
         return self._by_value.get(value_of(key), _UNSEEN)
 
@@ -149,7 +149,12 @@ def factorise(column: Column, rules: Rules, *, declared: bool = False) -> tuple[
     missing = rules.missing_texts - _LEVELS_IF_DECLARED if declared else rules.missing_texts
     places = dict.fromkeys(keys, _MISSING)
     distinct = [key for key in places if not (key in missing or rules.declares_missing(key))]
+    # "male." beside "male" is a slip.
+    stopped = {key: key.rstrip(".") for key in distinct if key.endswith(".")}
+    slips = {key: bare for key, bare in stopped.items() if bare in places and bare not in missing}
+    distinct = [key for key in distinct if key not in slips]
     places.update(zip(distinct, range(len(distinct)), strict=True))
+    places.update({key: places[bare] for key, bare in slips.items()})
     return distinct, np.array([*map(places.__getitem__, keys), _MISSING])[column.codes]
 
 

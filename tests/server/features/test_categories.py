@@ -18,12 +18,12 @@ def test_spaces_and_case_do_not_matter_in_categories():
     assert_array_equal(rows(fitted(clean), untidy), prepared(clean))
 
 
-def test_a_stray_full_stop_is_dropped_unless_a_category_has_it():
-    preparation = fitted({"x": ["male", "st", "st.", "male"]})
-    assert_array_equal(
-        rows(preparation, {"x": ["Male.", "st."]}), rows(preparation, {"x": ["male", "ST."]})
-    )
-    assert len(np.unique(rows(preparation, {"x": ["male.", "st", "st.", "x."]}), axis=0)) == 4
+def test_a_stray_full_stop_does_not_make_another_category():
+    clean = {"x": ["male", "male", "u.s.", "male"]}
+    untidy = {"x": ["male", "Male.", "U.S.", "male"]}
+    assert_array_equal(prepared(untidy), prepared(clean))
+    assert_array_equal(rows(fitted(clean), untidy), prepared(clean))
+    assert fitted(untidy).describe()[0].categories == ("male", "u.s.")
 
 
 def test_a_number_matches_its_text_and_its_float32():
