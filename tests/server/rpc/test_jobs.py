@@ -26,14 +26,12 @@ def test_a_silent_job_repeats_its_progress_and_the_result_comes_last(monkeypatch
     asyncio.run(run())
 
 
-def test_a_stage_without_a_fraction_is_sent_only_if_it_lasts():
+def test_every_stage_is_sent_at_once():
     call = Listener()
 
     async def job():
-        await call.tell(Progress("preparing"))
-        await call.tell(Progress("fitting"))
-        assert await call.get() == Progress("fitting")
-        await call.tell(Progress("solving", 0.5))
-        assert call.get_nowait() == Progress("solving", 0.5)
+        for progress in (Progress("preparing"), Progress("fitting"), Progress("solving", 0.5)):
+            await call.tell(progress)
+            assert call.get_nowait() == progress
 
     asyncio.run(jobs.send_events(call, job(), lambda event: event))
