@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from margrave_server.learn.arrays import Floats, Indices
+from margrave_server.learn.arrays import Floats, Indices, as_dense
 
 # A block stays in the processor's cache between being converted and being used.
 _BLOCK_CELLS = 1 << 16
@@ -79,7 +79,7 @@ class NumberBlocks:
         if self._picked is not None:
             columns = self._picked if columns is None else self._picked[columns]
         block = source[rows] if columns is None else source[rows][:, columns]
-        return self._floats(block if isinstance(block, np.ndarray) else block.toarray())
+        return self._floats(as_dense(block))
 
     def column(self, position: int) -> Floats:
         if isinstance(self._source, csr_array):

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import issparse
 
 from margrave.errors import InvalidInput
 from margrave.results.model import Weights
-from margrave_server.learn.arrays import Floats
+from margrave_server.learn.arrays import Floats, as_dense
 from margrave_server.learn.kernels.expansion import KernelExpansion
 from margrave_server.learn.planes import Planes
 from margrave_server.service import jobs
@@ -49,4 +48,4 @@ def _planes(surface: object, limits: Limits) -> tuple[Floats, Floats] | None:
         return None
     limits.check("bytes", 8 * surface.width * len(surface.biases), "bytes of coefficients")
     normals = surface.coefficients.T @ surface.centres
-    return normals.toarray() if issparse(normals) else normals, surface.biases
+    return as_dense(normals), surface.biases

@@ -9,7 +9,7 @@ from numba import boolean, float64, int32, int64
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from margrave_server.learn.arrays import Floats, Indices, Rows, suits_sparse
+from margrave_server.learn.arrays import Floats, Indices, Rows, as_dense, suits_sparse
 from margrave_server.learn.compiled import compiled, reads, writes
 
 # Rows enough for a rough median and density. An odd count makes the median one of the values.
@@ -79,7 +79,7 @@ class Layout:
 
     def place(self, rows: Rows) -> Points:
         if not (self.sparse and isinstance(rows, csr_array)):
-            dense = rows.toarray() if isinstance(rows, csr_array) else np.ascontiguousarray(rows)
+            dense = np.ascontiguousarray(as_dense(rows))
             return _place_dense(dense, self.origin, self.sparse, self.manhattan)
         count, width = rows.shape
         if len(shifted := np.flatnonzero(self.origin)):

@@ -11,6 +11,7 @@ from margrave.results.model import Weights
 from margrave_server.learn.arrays import Floats, Indices, Rows, dense_if_small, require_array
 from margrave_server.learn.contract import Output, Predictions
 from margrave_server.learn.kernels.expansion import KernelExpansion
+from margrave_server.learn.kernels.lanes import lane_count
 from margrave_server.learn.max_margin.approximate.cells import Cells
 from margrave_server.learn.max_margin.column_scales import scale_columns
 from margrave_server.learn.max_margin.coupling import SHARPEST, couple, from_class_scores
@@ -27,7 +28,7 @@ _FEW_CELLS = 2**16
 # Well above the gap at which `from_class_scores` calls two scores a tie.
 _NEAR_TIE = 1e-9
 # So few rows fill one vector of float64, and float32 would save nothing.
-_FEW_ROWS = 8
+_FEW_ROWS = lane_count(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
